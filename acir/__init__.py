@@ -1,0 +1,65 @@
+"""A compiler for exact probabilistic inference.
+
+    kernel = acir.compile(acir.load("alarm.bif"))
+    kernel.marginals({"BP": "LOW"})["HYPOVOLEMIA"]
+
+Everything but the errors is imported when it is first used, so that `import acir` is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from acir.errors import AcirError, EvidenceError, FileError, ImpossibleEvidence, ModelError, TooLarge, VerifyError
+
+if TYPE_CHECKING:
+    from acir.examples import example_path
+    from acir.frontends.builder import NetworkBuilder
+    from acir.frontends.loading import load
+    from acir.queries.kernel import Kernel, compile
+    from acir.queries.results import Explanation, Posterior
+    from acir.runtime.evidence import Likelihood
+
+__all__ = [
+    "AcirError",
+    "EvidenceError",
+    "Explanation",
+    "FileError",
+    "ImpossibleEvidence",
+    "Kernel",
+    "Likelihood",
+    "ModelError",
+    "NetworkBuilder",
+    "Posterior",
+    "TooLarge",
+    "VerifyError",
+    "compile",
+    "example_path",
+    "load",
+]
+
+_HOMES = {
+    "Explanation": "queries.results",
+    "Kernel": "queries.kernel",
+    "Likelihood": "runtime.evidence",
+    "NetworkBuilder": "frontends.builder",
+    "Posterior": "queries.results",
+    "compile": "queries.kernel",
+    "example_path": "examples",
+    "load": "frontends.loading",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("ir", "passes"):
+            return importlib.import_module(f"acir.{name}")
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("acir")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'acir' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"acir.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "ir", "passes"]

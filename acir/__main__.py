@@ -1,0 +1,5 @@
+"""`python -m acir`."""
+
+from acir.cli.main import main
+
+main()

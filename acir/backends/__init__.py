@@ -1,0 +1,1 @@
+"""Printers that turn kernel IR into source text."""

@@ -1,0 +1,57 @@
+"""One case's answer, for a person to read."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from rich.cells import cell_len
+
+from acir.cli.output import printable
+from acir.queries.results import Explanation, Posterior
+
+_BAR_CELLS = 30
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def show_probability(label: str, log_prob: float) -> str:
+    """A probability, however small, and its logarithm."""
+    if abs(log_prob) < 700 or log_prob == -math.inf:
+        value = f"{math.exp(log_prob):.6g}"
+    else:
+        exponent = math.floor(log_prob / math.log(10))
+        value = f"{math.exp(log_prob - exponent * math.log(10)):.6g}e{exponent:+d}"
+    return f"P({label}) = {value}    log_prob = {round(log_prob, 12) + 0.0:.12g}\n"
+
+
+def show_posterior(posterior: Posterior, observed: Collection[str]) -> str:
+    """Each state's probability, with a bar. An observed variable shows only its state."""
+    rows = []
+    for name, states in posterior.to_dict().items():
+        shown = [(state, p) for state, p in states.items() if p > 0 or name not in observed]
+        for position, (state, p) in enumerate(shown):
+            rows.append(("" if position else name, state, _number(p), "(observed)" if name in observed else _bar(p)))
+    table = _columns([("variable", "state", "probability", ""), *rows])
+    return f"{table}\n{show_probability('evidence', float(posterior.log_prob))}"
+
+
+def show_explanation(explanation: Explanation, observed: Collection[str]) -> str:
+    """Each variable's state."""
+    rows = [(name, state, "(observed)" * (name in observed)) for name, state in explanation.to_dict().items()]
+    table = _columns([("variable", "state", ""), *rows])
+    return f"{table}\n{show_probability('this joint state', float(explanation.log_prob))}"
+
+
+def _number(probability: float) -> str:
+    text = f"{probability:.6g}"
+    return f"{probability:.15g}" if text == "1" else text  # Nearly certain must not read as certain.
+
+
+def _bar(probability: float) -> str:
+    full, part = divmod(round(probability * _BAR_CELLS * 8), 8)
+    return "█" * full + _EIGHTHS[part]
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    padded = ([cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
+    return "".join("  ".join(row).rstrip() + "\n" for row in padded)

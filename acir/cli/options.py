@@ -1,0 +1,82 @@
+"""The options of every command that compiles a model."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from acir.ir import Model
+    from acir.queries.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """A model's file, and how to compile it."""
+
+    path: str
+    format: str | None
+    observable: tuple[str, ...]
+    target: tuple[str, ...]
+    device: str
+    threads: int | None
+    max_memory: int | None
+
+    def load(self, otherwise: str | None = None) -> Model:
+        """Read the model, in the format `otherwise` if neither the option nor the extension names one."""
+        from acir.frontends.loading import READERS, extension, load
+
+        format = self.format or (None if extension(self.path) in READERS else otherwise)
+        return load("/dev/stdin" if self.path == "-" and sys.platform != "win32" else self.path, format)
+
+    def compile(self, model: Model, **defaults: Any) -> Kernel:
+        """Compile with these options, and with `defaults` for what they leave open."""
+        from acir.queries.kernel import compile
+
+        given = {"observable": _names(model, self.observable), "targets": _names(model, self.target)}
+        options: dict[str, Any] = defaults | {key: names for key, names in given.items() if names}
+        return compile(model, device=self.device, threads=self.threads, max_memory=self.max_memory, **options)
+
+
+def _names(model: Model, values: tuple[str, ...]) -> list[str]:
+    """Each value is a variable's name, or several with commas between."""
+    known = {variable.name for variable in model.variables}
+    return [name for value in values for name in ([value] if value in known else value.split(","))]
+
+
+def _size(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?(?:e\d{1,2})?)\s*(?:([kmgt])(i?))?b?", text.strip().lower())
+    if found is None:
+        raise click.BadParameter(f"{text!r} is not a size such as 500MB or 8GiB.")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
+
+
+_OPTIONS = (
+    click.argument("path", metavar="MODEL"),
+    click.option("--target", multiple=True, metavar="VAR", help="A variable whose posterior is wanted; default all."),
+    click.option("--observable", multiple=True, metavar="VAR", help="A variable that evidence may name; default all."),
+    click.option("--format", metavar="FORMAT", help="The model's format, if its extension does not say."),
+    click.option("--device", default="cpu", metavar="cpu", help="Where kernels run."),
+    click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Default: all usable cores."),
+    click.option(
+        "--max-memory", callback=_size, metavar="SIZE", help="Such as 8GB; default half of what is available."
+    ),
+)
+
+
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options, as one `ModelOptions` before its own."""
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        command(ModelOptions(**{field.name: arguments.pop(field.name) for field in fields(ModelOptions)}), **arguments)
+
+    return functools.reduce(lambda function, option: option(function), reversed(_OPTIONS), wrapper)

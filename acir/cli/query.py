@@ -1,0 +1,133 @@
+"""`acir query`: one case, or a stream of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from acir.cli.options import ModelOptions
+from acir.cli.output import check_output, destination, to_json
+from acir.errors import AcirError, EvidenceError
+from acir.frontends.loading import extension
+from acir.ir import Model, Network
+from acir.queries.kernel import Kernel
+from acir.queries.results import Answer, Explanation, Posterior
+from acir.runtime.evidence import Evidence
+from acir.runtime.labels import UNOBSERVED
+from acir.runtime.schema import Schema
+
+_OTHER_FORMATS = ("parquet", "jsonl", "ndjson", "xlsx", "xls", "arrow", "feather", "tsv", "acir", "bif")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of the command itself."""
+
+    evidence: tuple[str, ...]
+    given: tuple[str, ...]
+    data: str | None
+    carry: tuple[str, ...]
+    task: str
+    output: str | None
+    as_json: bool
+
+    @property
+    def format(self) -> str:
+        """`csv`, `json` or `text`."""
+        suffix = extension(self.output or "")
+        return "json" if self.as_json or suffix == "json" else "csv" if self.data or suffix == "csv" else "text"
+
+
+@dataclass(frozen=True)
+class Question:
+    """A request, understood against a model. `evidence` and `given` hold labels as the model spells them."""
+
+    options: ModelOptions
+    request: Request
+    model: Model
+    schema: Schema
+    evidence: dict[str, str]
+    given: dict[str, str]
+
+    def compile(self, columns: Iterable[str] = ()) -> Kernel:
+        """Compile for just the variables that are observed, unless a saved plan says what to compile for."""
+        if self.request.task == "mpe" or (isinstance(self.model, Network) and self.model.preset is not None):
+            return self.options.compile(self.model)
+        targets = self.schema.names if self.request.task == "marginals" else []
+        return self.options.compile(self.model, observable=[*self.evidence, *self.given, *columns], targets=targets)
+
+    def ask(self, kernel: Kernel, evidence: Evidence) -> Answer:
+        """Do the task."""
+        if self.request.task == "log-prob":
+            return kernel.log_prob(evidence, given=self.given or None)
+        return kernel.mpe(evidence) if self.request.task == "mpe" else kernel.marginals(evidence)
+
+
+def answer(options: ModelOptions, request: Request) -> None:
+    """Run the command."""
+    _check(options, request)
+    model = options.load()
+    schema = Schema(model.variables)
+    question = Question(
+        options, request, model, schema, _parse(schema, request.evidence), _parse(schema, request.given)
+    )
+    if request.data is not None:
+        from acir.cli.stream import answer_table
+
+        return answer_table(question, request.data)
+    result = question.ask(question.compile(), question.evidence)
+    with destination(request.output) as stream:
+        if request.format == "csv":
+            from acir.cli.table_writer import TableWriter
+
+            TableWriter(stream, []).write([], result)
+        else:
+            stream.write((to_json(_fields(result)) if request.format == "json" else _text(result, question)).encode())
+
+
+def _check(options: ModelOptions, request: Request) -> None:
+    check_output(request.output, options.path, request.data)
+    output = (request.output or "").lower()
+    if extension(output) in _OTHER_FORMATS or output.endswith(".gz"):
+        raise AcirError(f"cannot write the format of {request.output}. Name a .csv file, or .json for one case.")
+    if request.data is not None and request.format == "json":
+        raise AcirError("JSON is for one case; with --data the output is CSV.")
+    if request.carry and request.data is None:
+        raise AcirError("--carry names a column of --data, and there is no --data.")
+    if request.given and request.task != "log-prob":
+        raise AcirError("--given goes with --task log-prob. For posteriors, give every observation with -e.")
+    if options.target and request.task != "marginals":
+        raise AcirError(f"--target goes with --task marginals; {request.task} concerns all the variables together.")
+
+
+def _parse(schema: Schema, observations: tuple[str, ...]) -> dict[str, str]:
+    parsed: dict[str, str] = {}
+    for text in observations:
+        cuts = [position for position, character in enumerate(text) if character == "="]
+        if not cuts:
+            raise EvidenceError(f"an observation is written VAR=STATE, not {text!r}.")
+        cut = next((cut for cut in cuts if schema.index.matches(text[:cut])), cuts[0])  # Names may hold `=` too.
+        position = schema.position(text[:cut])
+        variable, code = schema.variables[position], schema.labels(position).code(text[cut + 1 :])
+        if code != UNOBSERVED and parsed.setdefault(variable.name, variable.states[code]) != variable.states[code]:
+            raise EvidenceError(
+                f"{variable.name!r} is given as both {parsed[variable.name]!r} and {variable.states[code]!r}. Keep one."
+            )
+    return parsed
+
+
+def _fields(result: Answer) -> dict[str, Any]:
+    if isinstance(result, Posterior | Explanation):
+        return {"log_prob": result.log_prob, "marginals" if isinstance(result, Posterior) else "mpe": result.to_dict()}
+    return {"log_prob": result}
+
+
+def _text(result: Answer, question: Question) -> str:
+    from acir.cli import display
+
+    if isinstance(result, Posterior):
+        return display.show_posterior(result, question.evidence)
+    if isinstance(result, Explanation):
+        return display.show_explanation(result, question.evidence)
+    return display.show_probability("evidence | given" if question.given else "evidence", float(result))

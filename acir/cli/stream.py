@@ -1,0 +1,52 @@
+"""`acir query --data`: answer a table a piece at a time, so that memory follows the piece and not the file."""
+
+import sys
+
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from acir.cli.output import destination, note
+from acir.cli.query import Question
+from acir.cli.table_reader import open_table
+from acir.cli.table_writer import TableWriter
+from acir.errors import EvidenceError
+from acir.runtime.evidence import encode
+
+_CELLS = 1 << 20
+"""About how many numbers a piece holds."""
+
+_LEAST_ROWS = 256
+
+
+def answer_table(question: Question, path: str) -> None:
+    """Write a row of CSV for each row of the table."""
+    request, names = question.request, question.schema.names
+    with open_table(path, question.schema, request.carry) as table:
+        columns = [names[position] for position in table.variables.values()]
+        for name in sorted(question.evidence.keys() & set(columns)):
+            raise EvidenceError(f"{name!r} is both a column of {table.name} and given with -e. Keep one.")
+        kernel = question.compile(columns)
+        shared = encode(kernel.schema, question.evidence).table
+        rows = max(_CELLS // int(kernel.schema.offsets[-1]), _LEAST_ROWS)
+
+        with destination(request.output) as stream, _progress(request.output) as progress:
+            task = progress.add_task("", total=table.size, rows=0)
+            writer = TableWriter(stream, table.carried_names)
+            writer.check_names(empty := question.ask(kernel, shared[:0]))
+            for piece in table.pieces(kernel.schema, rows):
+                writer.write(piece.carried, question.ask(kernel, np.maximum(piece.codes, shared, out=piece.codes)))
+                progress.update(task, completed=piece.bytes_read, rows=writer.rows)
+            if not writer.rows:
+                writer.write(table.no_carried_cells(), empty)
+        for message in table.notes():
+            note(message)
+    if writer.impossible:
+        note(f"{writer.impossible:,} of {writer.rows:,} rows have probability exactly zero; see their log_prob.")
+
+
+def _progress(output: str | None) -> Progress:
+    """A bar on a terminal, unless the results are scrolling past on it."""
+    shown = sys.stderr.isatty() and not (output in (None, "-") and sys.stdout.isatty())
+    columns = TextColumn("{task.fields[rows]:,} rows"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    return Progress(*columns, console=Console(stderr=True), disable=not shown, redirect_stdout=False)

@@ -1,0 +1,96 @@
+"""Find the header of a CSV file, and its separator, from the names of the model's variables."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TextIO
+
+from acir.errors import EvidenceError, FileError
+from acir.runtime.schema import Schema
+from acir.support.files import reading
+from acir.support.names import listing
+
+SEPARATORS = ",;\t|"
+MAX_LINE = 1 << 20
+"""The most characters in one row."""
+
+_HEADER_LINES = 50
+_SAMPLE_LINES = 100
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table starts. `offset` is in bytes, just after the header on `line`; `sample` holds the first rows."""
+
+    separator: str
+    header: list[str]
+    line: int
+    offset: int
+    sample: list[list[str]]
+
+
+@contextmanager
+def text_of(path: str, name: str) -> Iterator[TextIO]:
+    """A table as text, with its line endings as they are."""
+    try:
+        with reading(path) as stream:
+            yield io.TextIOWrapper(stream, encoding="utf-8", newline="")
+    except UnicodeDecodeError:
+        raise FileError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+
+
+def find_layout(path: str, name: str, schema: Schema) -> Layout:
+    """The header is the first line that names a variable, unless a line that cannot be one of its rows names more."""
+    with text_of(path, name) as text:
+        lines = list(itertools.islice(iter(lambda: text.readline(MAX_LINE), ""), _SAMPLE_LINES))
+    for number, line in enumerate(lines, 1):
+        if len(line) == MAX_LINE or "\0" in line:
+            raise FileError(f"{name}, line {number}: this is not a row of UTF-8 text of under {MAX_LINE:,} characters.")
+    csv.field_size_limit(MAX_LINE * _SAMPLE_LINES)
+
+    def named(cells: list[str]) -> int:
+        return sum(bool(schema.index.matches(cell)) for cell in cells)
+
+    best: tuple[int, str, list[str]] | None = None
+    for number in range(min(len(lines), _HEADER_LINES)):
+        splits = {separator: next(_records(lines[number:], separator))[1] for separator in SEPARATORS}
+        separator = max(splits, key=lambda separator: named(splits[separator]))
+        if named(splits[separator]) > (named(best[2]) if best else 0) and not (
+            best and _is_row(splits[best[1]], best[2], schema)
+        ):
+            best = number, separator, splits[separator]
+    if best is None:
+        raise EvidenceError(_no_header(name, lines, schema))
+    number, separator, header = best
+    (length, _), *rows = _records(lines[number:], separator)
+    offset = len("".join(lines[: number + length]).encode())
+    return Layout(separator, header, number + length, offset, [cells for _, cells in rows])
+
+
+def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record, and the number of lines up to its end."""
+    reader = csv.reader((line.removeprefix("\ufeff") for line in lines), delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader)
+
+
+def _is_row(cells: list[str], header: list[str], schema: Schema) -> bool:
+    try:
+        for cell, column in zip(cells, header, strict=True):
+            for position in schema.index.matches(column)[:1]:
+                schema.labels(position).code(cell)
+    except (EvidenceError, ValueError):
+        return False
+    return True
+
+
+def _no_header(name: str, lines: list[str], schema: Schema) -> str:
+    first = next((line.strip() for line in lines if line.strip("\ufeff \t\r\n")), None)
+    if first is None:
+        return f"{name} is empty. It needs a header that names variables, and then one case a row."
+    return (
+        f"{name}: no header names a variable; the file starts with {first[:80]!r}. Part the columns with commas, "
+        f"semicolons, tabs or bars. The variables are {listing(schema.names)}."
+    )

@@ -1,0 +1,185 @@
+"""Read a CSV file of cases in pieces of bounded size."""
+
+import csv
+import itertools
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from acir.cli.table_layout import MAX_LINE, find_layout, text_of
+from acir.errors import EvidenceError, FileError
+from acir.runtime.frames import encode_column
+from acir.runtime.labels import UNOBSERVED
+from acir.runtime.schema import Schema
+from acir.support.arrays import Ints
+from acir.support.files import reading
+from acir.support.names import fold, listing
+
+_END = "\uffff"
+"""A line added after the last, which ends up inside a cell if a quotation is left open."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows: their evidence, and the cells that are not evidence."""
+
+    codes: Ints
+    carried: list[Any]
+    bytes_read: int
+
+
+@contextmanager
+def open_table(path: str, schema: Schema, carry: Sequence[str]) -> Iterator["Table"]:
+    """A table is read more than once, so one that comes through a pipe is first copied to a temporary file."""
+    if path != "-" and Path(path).is_file():
+        yield Table(path, path, schema, carry)
+        return
+    with tempfile.TemporaryDirectory(prefix="acir-") as folder:
+        copy = Path(folder) / "table.csv"
+        with nullcontext(sys.stdin.buffer) if path == "-" else reading(path) as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        yield Table(str(copy), "standard input" if path == "-" else path, schema, carry)
+
+
+class Table:
+    """A CSV file whose header has been matched to a model's variables.
+
+    Blank lines are skipped, except in a table of one column, where they are empty cells. A row of empty cells is a case
+    without evidence, except where other rows have an id and it has none.
+    """
+
+    def __init__(self, path: str, name: str, schema: Schema, carry: Sequence[str]) -> None:
+        self.name, self._path = name, path
+        self.size = None if path.lower().endswith(".gz") else Path(path).stat().st_size
+        self._layout = layout = find_layout(path, name, schema)
+        forced = set(map(fold, carry))
+        for column in sorted(forced - set(map(fold, layout.header))):
+            raise EvidenceError(f"--carry {column}: {name} has only the columns {listing(layout.header)}.")
+        try:
+            self.variables = schema.match_columns(
+                ["" if fold(column) in forced else column for column in layout.header],
+                "Rename it, or copy it to the output as it is with --carry COLUMN.",
+            )
+        except EvidenceError as error:
+            raise EvidenceError(f"{name}, line {layout.line}: {error}") from None
+        self._carried = [column for column in range(len(layout.header)) if column not in self.variables]
+        self.carried_names = [layout.header[column].strip() for column in self._carried]
+        filled = [row for row in layout.sample if len(row) == len(layout.header) and "".join(row).strip()]
+        self._has_id = bool(filled) and any(all(row[column].strip() for row in filled) for column in self._carried)
+        self._empty_rows = 0
+
+    def pieces(self, schema: Schema, most_rows: int) -> Iterator[Piece]:
+        """The rows in order, encoded for a kernel's schema."""
+        first, position = 0, self._layout.offset
+        for batch, size in self._batches():
+            for start in range(0, batch.num_rows, most_rows):
+                part = batch.slice(start, most_rows)
+                codes = self._encode(schema, part, first + start)
+                carried = [part.column(column) for column in self._carried]
+                if (empty := self._empty(part, codes)).any():
+                    self._empty_rows += int(empty.sum())
+                    if self._has_id:
+                        codes, carried = codes[~empty], [cells.filter(~empty) for cells in carried]
+                yield Piece(codes, carried, position + size * (start + part.num_rows) // batch.num_rows)
+            first, position = first + batch.num_rows, position + size
+
+    def no_carried_cells(self) -> list[Any]:
+        """The carried columns of a table without rows."""
+        return [pa.array([], pa.string()) for _ in self._carried]
+
+    def notes(self) -> Iterator[str]:
+        """What was assumed about the file."""
+        if self._layout.line > 1:
+            yield f"the header of {self.name} is on line {self._layout.line}; what is above it was skipped."
+        if self._carried:
+            yield f"copied to the output, and not used as evidence: {listing(self.carried_names)}."
+        if self._empty_rows:
+            fate = "skipped, since other rows have an id" if self._has_id else "answered as cases without evidence"
+            yield f"empty rows: {self._empty_rows:,}, {fate}."
+
+    def _encode(self, schema: Schema, part: Any, first: int) -> Ints:
+        codes = np.full((part.num_rows, len(schema.names)), UNOBSERVED, np.int32)
+        for column, position in self.variables.items():
+
+            def place(row: int, column: int = column) -> str:
+                return f"{self.name}, line {self._line_of(first + row)}, column {self._layout.header[column]!r}"
+
+            codes[:, position] = encode_column(schema, position, part.column(column), place)
+        return codes
+
+    def _empty(self, part: Any, codes: Ints) -> Any:
+        empty = codes.max(axis=1) == UNOBSERVED
+        for cells in part.columns if empty.any() else ():
+            empty &= pc.equal(pc.utf8_trim_whitespace(cells), "").to_numpy(zero_copy_only=False)
+        return empty
+
+    def _batches(self) -> Iterator[tuple[Any, int]]:
+        """Arrow batches of text cells, each with about the bytes that it took."""
+        layout = self._layout
+        names = [str(column) for column in range(len(layout.header))]
+        if not layout.sample:
+            return
+        last = None
+        try:
+            with pa.input_stream(self._path, None if self.size is not None else "gzip") as stream:
+                stream.read(layout.offset)
+                reader = pyarrow.csv.open_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(use_threads=False, block_size=MAX_LINE, column_names=names),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=layout.separator,
+                        newlines_in_values=True,
+                        ignore_empty_lines=len(names) > 1,
+                        invalid_row_handler=lambda row: "error" if self._has_text(row.text) else "skip",
+                    ),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                )
+                for batch in reader:
+                    last = batch.column(len(names) - 1)[-1].as_py() if batch.num_rows else last
+                    yield batch, min(MAX_LINE, self.size or MAX_LINE)
+        except (pa.ArrowException, OSError) as error:
+            self._find_fault()
+            raise FileError(f"cannot read {self.name} as CSV: {str(error)[:200]}") from None
+        if last is not None and ("\n" in last or "\r" in last):  # Arrow lets an open quote swallow the rest.
+            self._find_fault()
+
+    def _has_text(self, row: str) -> bool:
+        return bool(row.strip(f" \t\r\n{self._layout.separator}"))
+
+    def _find_fault(self) -> None:
+        for _ in self._lines():
+            pass
+
+    def _line_of(self, row: int) -> int | None:
+        return next(itertools.islice(self._lines(), row, None), None)
+
+    def _lines(self) -> Iterator[int]:
+        """The line on which each row starts. Arrow does not count lines, so an error has the file read again."""
+        layout, width = self._layout, len(self._layout.header)
+        line = layout.line + 1
+        with text_of(self._path, self.name) as text:
+            tail = itertools.chain(itertools.islice(text, layout.line, None), ["\n", _END])
+            reader = csv.reader(tail, delimiter=layout.separator)
+            try:
+                for cells in reader:
+                    if cells == [_END]:
+                        return
+                    if cells and cells[-1].endswith(_END):
+                        raise csv.Error("a quotation mark opens a cell, and none closes it")
+                    if len(cells) == width or (width == 1 and not cells):
+                        yield line
+                    elif self._has_text("".join(cells)):
+                        raise csv.Error(f"the row has {len(cells)} cells, but the header has {width}")
+                    line = layout.line + reader.line_num + 1
+            except csv.Error as error:
+                raise FileError(f"{self.name}, line {line}: {error}.") from None

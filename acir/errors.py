@@ -1,0 +1,29 @@
+"""The errors that a user can cause."""
+
+
+class AcirError(Exception):
+    """Base of every error that comes from a model, evidence or an argument, not from a fault in acir."""
+
+
+class FileError(AcirError):
+    """A file cannot be read or written."""
+
+
+class ModelError(AcirError):
+    """A model is malformed, or uses something that acir does not support."""
+
+
+class EvidenceError(AcirError):
+    """Evidence does not fit the model."""
+
+
+class ImpossibleEvidence(EvidenceError):
+    """The evidence has probability exactly zero, so it has no posterior."""
+
+
+class TooLarge(AcirError):
+    """The job would exceed the memory budget or a stated limit."""
+
+
+class VerifyError(AcirError):
+    """IR breaks a rule, or lacks a property that a pass or a query needs."""

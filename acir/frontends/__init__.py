@@ -1,0 +1,1 @@
+"""Files and Python calls in, IR out. One module a format."""

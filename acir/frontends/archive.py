@@ -1,0 +1,103 @@
+"""The `.acir` file: a source model with its parameters and plans. `docs/formats.md` specifies it.
+
+It is a zip of JSON and raw little-endian arrays, so it holds no pickle and no machine code, and every member has a
+checksum. Everything read from it goes through the IR's own constructors, which check it.
+"""
+
+import gzip
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from acir.errors import AcirError, ModelError, TooLarge
+from acir.ir import Factor, Model, Network, Preset, Variable, format_circuit, parse_circuit
+from acir.support.files import PathLike, writing
+
+VERSION = 1
+MAX_UNPACKED_BYTES = 1 << 31
+
+_MANIFEST, _TABLES, _CIRCUIT = "manifest.json", "tables.f64", "circuit.air"
+
+
+def write_archive(path: PathLike, model: Model) -> None:
+    """Save a model, and its preset if it is a network. The same model always gives the same bytes."""
+    manifest: dict[str, Any] = {"format": "acir", "version": VERSION}
+    if isinstance(model, Network):
+        preset = model.preset or Preset()
+        manifest |= {
+            "model": "network",
+            "name": model.name,
+            "normalised": bool(model.normalised),
+            "variables": [{"name": variable.name, "states": variable.states} for variable in model.variables],
+            "scopes": [factor.scope for factor in model.factors],
+            "observable": preset.observable,
+            "targets": preset.targets,
+            "plans": {key: steps.tolist() for key, steps in sorted(preset.plans.items())},
+        }
+        members = {_TABLES: b"".join(factor.table.astype("<f8").tobytes() for factor in model.factors)}
+    else:
+        manifest["model"] = "circuit"
+        members = {_CIRCUIT: format_circuit(model).encode()}
+    members = {_MANIFEST: json.dumps(manifest).encode(), **members}
+    if sum(map(len, members.values())) > MAX_UNPACKED_BYTES:
+        raise TooLarge(f"cannot write {path}: an .acir file may hold at most {MAX_UNPACKED_BYTES >> 30} GiB.")
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, contents in members.items():
+            archive.writestr(zipfile.ZipInfo(name), contents, zipfile.ZIP_DEFLATED)
+    with writing(path) as stream:
+        data = packed.getvalue()
+        stream.write(gzip.compress(data, mtime=0) if Path(path).suffix.lower() == ".gz" else data)
+
+
+def read_archive(data: bytes, source: str) -> Model:
+    """Load a model. `source` names it in errors."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise TooLarge(f"an .acir file may hold at most {MAX_UNPACKED_BYTES >> 30} GiB.")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] != "acir":
+                raise ValueError("its manifest is of another format")
+            if manifest["version"] != VERSION:
+                raise ModelError(
+                    f"the file has format version {manifest['version']!r}, and this acir reads version {VERSION}. "
+                    "Upgrade acir."
+                )
+            if manifest["model"] == "circuit":
+                return parse_circuit(archive.read(_CIRCUIT).decode(), _CIRCUIT)
+            return _network(manifest, np.frombuffer(archive.read(_TABLES), "<f8"))
+    except AcirError as error:
+        raise type(error)(f"{source}: {error}") from None
+    except _DAMAGE as error:
+        raise ModelError(
+            f"{source} is truncated, damaged or not an .acir file ({type(error).__name__}: {str(error)[:100]}). "
+            "Write it again with `acir compile`."
+        ) from None
+
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError),  # From the zip.
+    *(LookupError, TypeError, ValueError, OverflowError, AttributeError),  # From a manifest of another shape.
+)
+
+
+def _network(manifest: Mapping[str, Any], numbers: Any) -> Network:
+    variables = tuple(Variable(entry["name"], entry["states"]) for entry in manifest["variables"])
+    factors, start = [], 0
+    for scope in manifest["scopes"]:
+        shape = [len(variables[axis].states) for axis in scope]
+        factors.append(Factor(scope, numbers[start : (start := start + math.prod(shape))].reshape(shape)))
+    if start != len(numbers):
+        raise ValueError("its tables do not fit its scopes")
+    observable, targets = (None if (n := manifest[key]) is None else tuple(n) for key in ("observable", "targets"))
+    plans = {key: np.array(steps, np.int32) for key, steps in manifest["plans"].items()}
+    preset = Preset(observable, targets, plans)
+    return Network(variables, tuple(factors), manifest["normalised"] is True, str(manifest["name"]), preset)

@@ -1,0 +1,83 @@
+"""Build a Bayesian network in Python."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from acir.errors import ModelError
+from acir.frontends.conditional import ConditionalTable
+from acir.ir import Factor, Network, Variable
+from acir.support.arrays import Floats
+from acir.support.names import NameIndex
+
+
+class NetworkBuilder:
+    """Collects variables with their tables. A parent may be added after its child."""
+
+    def __init__(self, name: str = "network") -> None:
+        self._name = name
+        self._nodes: dict[str, tuple[Variable, list[str], Floats | dict[tuple[str, ...], Floats]]] = {}
+
+    def add(
+        self, name: str, states: Iterable[str], table: ArrayLike | Mapping[Any, ArrayLike], parents: Iterable[str] = ()
+    ) -> Self:
+        """Add a variable and P(variable | parents).
+
+        `table` is a dict from the parents' labels (a tuple, or one label) to a row; or an array with an axis for each
+        parent and then the variable; or a list of rows in which the last parent's state changes fastest.
+        A row within 0.02 of summing to 1 is divided by its sum.
+        """
+        if not isinstance(states, Iterable) or isinstance(states, str | set | frozenset):
+            raise ModelError(f"the states of {name!r} must be a list of labels, in order, not {states!r}.")
+        if not isinstance(parents, Iterable) or isinstance(parents, set | frozenset):
+            raise ModelError(f"the parents of {name!r} must be a list of names, in order, not {parents!r}.")
+        variable = Variable(name, tuple(states))
+        if name in self._nodes:
+            raise ModelError(f"variable {name!r} is added twice.")
+        try:
+            numbers = (
+                {_labels(key): np.array(row, np.float64) for key, row in table.items()}
+                if isinstance(table, Mapping)
+                else np.array(table, np.float64)
+            )
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"the table of {name!r} must hold numbers, in rows of one length: {error}") from None
+        if isinstance(table, Mapping) and len(numbers) != len(table):
+            raise ModelError(f"the table of {name!r} has a row twice.")
+        self._nodes[name] = variable, [parents] if isinstance(parents, str) else list(map(str, parents)), numbers
+        return self
+
+    def build(self) -> Network:
+        """Check the tables, and return the network."""
+        variables = [variable for variable, _, _ in self._nodes.values()]
+        if not variables:
+            raise ModelError("a network needs at least one variable.")
+        index = NameIndex(list(self._nodes))
+        factors, entries = [], 0
+        for position, (variable, parents, numbers) in enumerate(self._nodes.values()):
+            scope = []
+            for parent in parents:
+                if len(found := index.matches(parent)) != 1:
+                    advice = index.advice(parent, "variables")
+                    raise ModelError(f"{variable.name!r} has the unknown parent {parent!r}. {advice}")
+                scope.append(found[0])
+            table = ConditionalTable(variable, [variables[axis] for axis in scope], entries)
+            if isinstance(numbers, dict):
+                for labels, row in numbers.items():
+                    table.set_row(labels, row)
+            elif numbers.shape in (table.shape, table.rows.shape):
+                table.set_all(numbers.reshape(table.rows.shape))
+            else:
+                raise ModelError(
+                    f"the table of {variable.name!r} has the shape {numbers.shape}, but needs {table.shape}: "
+                    "an axis for each parent, then one for its own states."
+                )
+            factors.append(Factor((*scope, position), table.finish()))
+            entries += table.rows.size
+        return Network(tuple(variables), tuple(factors), normalised=True, name=self._name)
+
+
+def _labels(key: object) -> tuple[str, ...]:
+    return tuple(map(str, key if isinstance(key, tuple) else (key,)))

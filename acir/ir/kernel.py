@@ -1,0 +1,314 @@
+"""The kernel level: one function of loops, loads, stores and scalar or vector primitives.
+
+A value is uniform, or varying with one element per *lane*; a kernel gives each lane a row of evidence. Control flow
+is uniform. Values are assigned once, and a `Local` carries state around loops.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+
+class Type(enum.Enum):
+    """The element type of a value or a buffer."""
+
+    BOOL = enum.auto()
+    INT32 = enum.auto()
+    INT64 = enum.auto()
+    FLOAT64 = enum.auto()
+
+
+class Primitive(enum.Enum):
+    """What an instruction does. Arithmetic and comparisons follow their operands' type; integers are signed."""
+
+    ADD = enum.auto()
+    SUB = enum.auto()
+    MUL = enum.auto()
+    DIV = enum.auto()
+    FMA = enum.auto()  # a * b + c, fused where the target can
+    AND = enum.auto()
+    OR = enum.auto()
+    SHIFT_LEFT = enum.auto()
+    SHIFT_RIGHT = enum.auto()  # fills with zeros
+    LESS = enum.auto()  # false if either operand is NaN
+    EQUAL = enum.auto()
+    SELECT = enum.auto()
+    CONVERT = enum.auto()  # between integer widths, or from BOOL to 0 and 1
+    BITCAST = enum.auto()
+    BROADCAST = enum.auto()
+    LANE = enum.auto()  # each lane's own number
+    LOAD = enum.auto()  # buffer[index]; a varying result takes consecutive elements
+    STORE = enum.auto()
+    GATHER = enum.auto()  # buffer[varying index + uniform offset]
+    SCATTER = enum.auto()
+    GET = enum.auto()
+    SET = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """An argument, a literal or the result of an instruction. Operators emit instructions."""
+
+    builder: Builder = field(repr=False)
+    name: str
+    type: Type
+    varying: bool = False
+    literal: float | None = None
+
+    def __add__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.ADD, self, other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.SUB, self, other)
+
+    def __mul__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.MUL, self, other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.DIV, self, other)
+
+    def __and__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.AND, self, other)
+
+    def __or__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.OR, self, other)
+
+    def __lshift__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.SHIFT_LEFT, self, other)
+
+    def __rshift__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.SHIFT_RIGHT, self, other)
+
+    def __lt__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.LESS, self, other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self.builder.apply(Primitive.LESS, other, self)
+
+    def __invert__(self) -> Value:
+        return self.equals(0)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a kernel value is not known until the kernel runs; use Builder.when or Builder.select")
+
+    def equals(self, other: Operand) -> Value:
+        """Element-wise equality."""
+        return self.builder.apply(Primitive.EQUAL, self, other)
+
+    def convert(self, type: Type) -> Value:
+        """The same integer in another type."""
+        return self.builder.emit(Primitive.CONVERT, (self,), type, self.varying)
+
+    def bitcast(self, type: Type) -> Value:
+        """The same bits as another type."""
+        return self.builder.emit(Primitive.BITCAST, (self,), type, self.varying)
+
+
+Operand = Value | float
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array argument. A buffer that is written overlaps no other."""
+
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True)
+class Local:
+    """A mutable variable."""
+
+    name: str
+    type: Type
+    varying: bool
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """One primitive. `place` is the buffer or local that it reads or writes."""
+
+    primitive: Primitive
+    result: Value | None
+    operands: tuple[Value, ...]
+    place: Buffer | Local | None = None
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Run `test`, then `body`, for as long as `test` leaves `condition` true."""
+
+    test: list[Statement]
+    condition: Value
+    body: list[Statement]
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Run the case whose key equals `selector`, or else `default`."""
+
+    selector: Value
+    cases: dict[int, list[Statement]]
+    default: list[Statement]
+
+
+Statement = Instruction | Loop | Switch
+
+
+@dataclass(frozen=True)
+class Function:
+    """A whole kernel."""
+
+    name: str
+    lanes: int
+    arguments: list[Buffer | Value] = field(default_factory=list)
+    locals: list[Local] = field(default_factory=list)
+    body: list[Statement] = field(default_factory=list)
+
+
+class Builder:
+    """Writes a `Function`, checking types and broadcasting uniform operands."""
+
+    def __init__(self, name: str, lanes: int) -> None:
+        self.function = Function(name, lanes)
+        self._block = self.function.body
+        self._names = 0
+
+    def buffer(self, name: str, type: Type) -> Buffer:
+        """Add an array argument."""
+        self.function.arguments.append(buffer := Buffer(name, type))
+        return buffer
+
+    def argument(self, name: str) -> Value:
+        """Add an INT64 argument."""
+        self.function.arguments.append(value := Value(self, name, Type.INT64))
+        return value
+
+    def literal(self, number: float, type: Type) -> Value:
+        """A uniform constant."""
+        return Value(self, "", type, literal=number)
+
+    def emit(
+        self,
+        primitive: Primitive,
+        operands: tuple[Value, ...],
+        type: Type,
+        varying: bool,
+        place: Buffer | Local | None = None,
+    ) -> Value:
+        """Append an instruction that has a result."""
+        result = Value(self, self._fresh("v"), type, varying)
+        self._block.append(Instruction(primitive, result, operands, place))
+        return result
+
+    def apply(self, primitive: Primitive, *operands: Operand) -> Value:
+        """An element-wise primitive on operands of one type."""
+        type = next(operand.type for operand in operands if isinstance(operand, Value))
+        varying = any(isinstance(operand, Value) and operand.varying for operand in operands)
+        values = tuple(self._coerce(operand, type, varying) for operand in operands)
+        return self.emit(primitive, values, Type.BOOL if primitive in _COMPARISONS else type, varying)
+
+    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+        """`chosen if condition else otherwise`, lane by lane. Two plain numbers are taken as FLOAT64."""
+        values = [operand for operand in (chosen, otherwise) if isinstance(operand, Value)]
+        type = values[0].type if values else Type.FLOAT64
+        varying = any(value.varying for value in (condition, *values))
+        branches = (self._coerce(operand, type, varying) for operand in (chosen, otherwise))
+        return self.emit(Primitive.SELECT, (self._coerce(condition, Type.BOOL, varying), *branches), type, varying)
+
+    def lane(self) -> Value:
+        """0, 1, 2, ... across the lanes."""
+        return self.emit(Primitive.LANE, (), Type.INT64, True)
+
+    def load(self, buffer: Buffer, index: Operand, varying: bool = False) -> Value:
+        """One element, or one for each lane from `index` on."""
+        return self.emit(Primitive.LOAD, (self._coerce(index, Type.INT64, False),), buffer.type, varying, buffer)
+
+    def store(self, buffer: Buffer, index: Operand, value: Operand, varying: bool = False) -> None:
+        """Write one element, or one for each lane from `index` on."""
+        operands = self._coerce(index, Type.INT64, False), self._coerce(value, buffer.type, varying)
+        self._block.append(Instruction(Primitive.STORE, None, operands, buffer))
+
+    def gather(self, buffer: Buffer, indices: Value, offset: Operand = 0) -> Value:
+        """An element from anywhere for each lane."""
+        operands = self._coerce(indices, Type.INT64, True), self._coerce(offset, Type.INT64, False)
+        return self.emit(Primitive.GATHER, operands, buffer.type, True, buffer)
+
+    def scatter(self, buffer: Buffer, indices: Value, value: Operand, offset: Operand = 0) -> None:
+        """Write an element anywhere for each lane."""
+        where = self._coerce(indices, Type.INT64, True), self._coerce(offset, Type.INT64, False)
+        self._block.append(
+            Instruction(Primitive.SCATTER, None, (*where, self._coerce(value, buffer.type, True)), buffer)
+        )
+
+    def local(self, initial: Operand, type: Type = Type.INT64, varying: bool = False) -> Local:
+        """A new variable, set to `initial` here."""
+        self.function.locals.append(local := Local(self._fresh("local"), type, varying))
+        self.set(local, initial)
+        return local
+
+    def get(self, local: Local) -> Value:
+        """A variable's present value."""
+        return self.emit(Primitive.GET, (), local.type, local.varying, local)
+
+    def set(self, local: Local, value: Operand) -> None:
+        """Assign to a variable."""
+        self._block.append(Instruction(Primitive.SET, None, (self._coerce(value, local.type, local.varying),), local))
+
+    @contextmanager
+    def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """Repeat the block while the value that `condition` computes is true."""
+        with self._into([]) as test:
+            tested = self._coerce(condition(), Type.BOOL, False)
+        with self._into([]) as body:
+            yield
+        self._block.append(Loop(test, tested, body))
+
+    @contextmanager
+    def loop(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+        """Repeat the block for each index in `range(start, stop, step)`."""
+        counter = self.local(start)
+        with self.repeat_while(lambda: self.get(counter) < stop):
+            index = self.get(counter)
+            yield index
+            self.set(counter, index + step)
+
+    def switch(self, selector: Value, cases: dict[int, Callable[[], None]], default: Callable[[], None]) -> None:
+        """Branch on a uniform integer. Each function writes one branch."""
+        statement = Switch(self._coerce(selector, selector.type, False), {key: [] for key in cases}, [])
+        for block, write in zip(
+            [*statement.cases.values(), statement.default], [*cases.values(), default], strict=True
+        ):
+            with self._into(block):
+                write()
+        self._block.append(statement)
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """Run the block only if a uniform condition holds."""
+        with self._into([]) as body:
+            yield
+        self._block.append(Switch(self._coerce(condition, Type.BOOL, False), {1: body}, []))
+
+    @contextmanager
+    def _into(self, block: list[Statement]) -> Iterator[list[Statement]]:
+        outer, self._block = self._block, block
+        yield block
+        self._block = outer
+
+    def _coerce(self, operand: Operand, type: Type, varying: bool) -> Value:
+        if not isinstance(operand, Value):
+            return Value(self, "", type, varying, operand)
+        if operand.type != type or (operand.varying and not varying):
+            raise TypeError(f"expected a {'varying' if varying else 'uniform'} {type.name}, got {operand}")
+        return operand if operand.varying == varying else self.emit(Primitive.BROADCAST, (operand,), type, True)
+
+    def _fresh(self, prefix: str) -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+
+_COMPARISONS = (Primitive.LESS, Primitive.EQUAL)

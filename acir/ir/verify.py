@@ -1,0 +1,55 @@
+"""Hold a circuit to its properties, and explain a failure.
+
+A circuit's structure needs no check here: its constructor refuses a malformed one.
+"""
+
+from acir.errors import VerifyError
+from acir.ir.circuit import Circuit, Property
+from acir.ir.properties import Violation, find_violation, scope
+from acir.ir.text import format_node
+
+_NOUNS = {
+    Property.SMOOTH: "smoothness",
+    Property.DECOMPOSABLE: "decomposability",
+    Property.DETERMINISTIC: "determinism",
+    Property.NON_NEGATIVE: "non-negativity",
+}
+_SHOWN = 6
+
+
+def verify(circuit: Circuit, after: str | None = None) -> None:
+    """Check the properties that a circuit claims, naming the pass that it came `after`.
+
+    A claim of determinism is taken on trust: the check for it can prove, but not refute.
+    """
+    violation = find_violation(circuit, circuit.properties & ~Property.DETERMINISTIC)
+    if violation is None:
+        return
+    noun = _NOUNS[violation.property]
+    if after is None:
+        raise _error(circuit, violation, f"the circuit claims {noun}", "Remove the claim, or repair the circuit.")
+    remedy = f"Remove {violation.property.name} from `preserves`, or make the pass keep it."
+    raise _error(circuit, violation, f"pass {after!r} claims to preserve {noun}", remedy)
+
+
+def require(circuit: Circuit, properties: Property, user: str) -> Circuit:
+    """The circuit with these properties known, after checking those that were not. `user` is who needs them."""
+    violation = find_violation(circuit, properties & ~circuit.properties)
+    if violation is None:
+        return circuit.assuming(circuit.properties | properties)
+    remedy = "Repair the circuit, or the pass that made it so."
+    if not violation.certain:
+        remedy = f"If a pass keeps {_NOUNS[violation.property]}, put {violation.property.name} in its `preserves`."
+    raise _error(circuit, violation, f"{user} needs {_NOUNS[violation.property]}", remedy)
+
+
+def _error(circuit: Circuit, violation: Violation, demand: str, remedy: str) -> VerifyError:
+    node = violation.node
+    lines = []
+    for child in circuit.children[circuit.offsets[node] : circuit.offsets[node + 1]][:_SHOWN].tolist():
+        names = scope(circuit, child)
+        shown = ", ".join(names[:_SHOWN] + ["..."] * (len(names) > _SHOWN))
+        lines.append(f"    {format_node(circuit, child)[:100]}    ; {{{shown}}}")
+    lines.append(f"  > {format_node(circuit, node)[:100]}")
+    excerpt = "\n".join(lines)
+    return VerifyError(f"{demand}, but {violation.rule}.\n\n{excerpt}\n\n{violation.detail} {remedy}")

@@ -1,0 +1,145 @@
+"""Improve a contraction tree by simulated annealing.
+
+A move rotates `A (C D)` into `C (A D)`. Only the inner tensor changes, so a move costs as much as its axes. It is
+judged by the ratio of the two contractions' costs, not by the difference, so that small and large parts of the tree
+anneal at once.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from acir.ir import Plan
+from acir.support.arrays import Floats, Ints
+from acir.support.native import native
+
+_ENTRY_COST = 1.0
+"""What storing one entry of a result costs, in products."""
+
+_SPARE_AXES = 4
+
+
+def cost(plan: Plan) -> float:
+    """What the search minimises."""
+    return plan.price.products + _ENTRY_COST * plan.price.entries
+
+
+def anneal(plan: Plan, sweeps: int, heat: float, seed: int) -> Plan:
+    """The best plan seen while trying a move at every step `sweeps` times, cooling from `heat` towards zero."""
+    leaves = len(plan.leaves)
+    all_axes = [leaf.axes for leaf in plan.leaves] + [contraction.kept for contraction in plan.contractions]
+    widths = np.array([len(axes) for axes in all_axes], np.int32)
+    axes = np.zeros((len(widths), widths.max() + _SPARE_AXES), np.int32)
+    axes[np.arange(axes.shape[1]) < widths[:, None]] = [axis for tensor in all_axes for axis in tensor]
+    entries = np.array([float(plan.size(tensor)) for tensor in all_axes])
+    products = entries.copy()
+    products[leaves:] *= [float(plan.size(contraction.summed)) for contraction in plan.contractions]
+    tree, best = plan.steps.copy(), plan.steps.copy()
+    sizes, marks = np.array(plan.sizes, np.float64), np.zeros(len(plan.sizes), np.uint8)
+    scratch = np.empty(3 * axes.shape[1], np.int32)
+    _anneal(tree, best, axes, widths, products, entries, sizes, marks, scratch, sweeps, heat, seed)
+    return replace(plan, steps=_depth_first(best.tolist()))
+
+
+def _depth_first(tree: list[list[int]]) -> Ints:
+    """Renumber steps so that each follows its operands, the operand with more leaves first."""
+    leaves = len(tree) + 1
+    top_down = [2 * leaves - 2]
+    for tensor in top_down:
+        if tensor >= leaves:
+            top_down += tree[tensor - leaves]
+    inner = [tensor for tensor in top_down if tensor >= leaves]
+    below = [0] * (2 * leaves - 1)
+    for tensor in reversed(inner):
+        below[tensor] = 1 + sum(below[operand] for operand in tree[tensor - leaves])
+    number = list(range(2 * leaves - 1))
+    steps = np.empty((leaves - 1, 2), np.int32)
+    for tensor in inner:
+        first, second = sorted(tree[tensor - leaves], key=lambda operand: -below[operand])
+        if second >= leaves:
+            number[second] = number[tensor] - 1
+        if first >= leaves:
+            number[first] = number[tensor] - 1 - below[second]
+        steps[number[tensor] - leaves] = number[first], number[second]
+    return steps
+
+
+_SEEN, _IN_C, _IN_RESULT = 1, 2, 4
+
+
+@native
+def _anneal(
+    tree: Ints,
+    best: Ints,
+    axes: Ints,
+    widths: Ints,
+    products: Floats,
+    entries: Floats,
+    sizes: Floats,
+    marks: Ints,
+    inner_axes: Ints,
+    sweeps: int,
+    heat: float,
+    seed: int,
+) -> None:
+    leaves = len(tree) + 1
+    state = seed * 2 + 1
+    lowest = math.inf
+    for sweep in range(sweeps + 1):
+        total = 0.0
+        for tensor in range(leaves, 2 * leaves - 1):
+            total += products[tensor] + _ENTRY_COST * entries[tensor]
+        if total < lowest:
+            lowest = total
+            for step in range(leaves - 1):
+                best[step, 0], best[step, 1] = tree[step, 0], tree[step, 1]
+        if sweep == sweeps:
+            break
+        temperature = heat * (1.0 - sweep / sweeps) ** 2
+
+        for step in range(leaves - 1):
+            state = state * 6364136223846793005 + 1442695040888963407
+            side, pick = (state >> 62) & 1, (state >> 61) & 1
+            if tree[step, side] < leaves:
+                side = 1 - side
+            result, inner, a = leaves + step, tree[step, side], tree[step, 1 - side]
+            if inner < leaves:
+                continue
+            c, d = tree[inner - leaves, pick], tree[inner - leaves, 1 - pick]
+
+            for k in range(widths[result]):
+                marks[axes[result, k]] = _IN_RESULT
+            outer_products = entries[c]
+            for k in range(widths[c]):
+                marks[axes[c, k]] |= _IN_C
+            inner_products = inner_entries = 1.0
+            width = 0
+            for turn in range(2):
+                operand = d if turn else a
+                for k in range(widths[operand]):
+                    axis = axes[operand, k]
+                    mark = marks[axis]
+                    if not mark & _SEEN:
+                        inner_products *= sizes[axis]
+                        if mark:
+                            inner_axes[width] = axis
+                            width += 1
+                            inner_entries *= sizes[axis]
+                            if not mark & _IN_C:
+                                outer_products *= sizes[axis]
+                    marks[axis] = mark | _SEEN
+            for turn in range(3):
+                operand = a if turn == 0 else d if turn == 1 else c
+                for k in range(widths[operand]):
+                    marks[axes[operand, k]] = 0
+
+            before = products[result] + products[inner] + _ENTRY_COST * entries[inner]
+            after = outer_products + inner_products + _ENTRY_COST * inner_entries
+            chance = (((state >> 30) & 0x3FFFFFFF) + 1) / 0x40000000
+            if width <= axes.shape[1] and (after <= before or after < before * chance**-temperature):
+                tree[step, 1 - side], tree[inner - leaves, pick] = c, a
+                products[result], products[inner], entries[inner] = outer_products, inner_products, inner_entries
+                widths[inner] = width
+                for k in range(width):
+                    axes[inner, k] = inner_axes[k]

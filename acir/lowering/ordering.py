@@ -1,0 +1,140 @@
+"""Greedy elimination orders, and the contraction trees that they give."""
+
+import enum
+import heapq
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from acir.ir.tensor import Axes, OpenAxes
+
+HOPELESS = 2.0**44
+"""A search stops at a table with this many entries: no machine could hold its circuit."""
+
+
+class Heuristic(enum.Enum):
+    """What makes a variable the next to eliminate."""
+
+    MIN_FILL = enum.auto()  # It joins the fewest pairs of neighbours.
+    WEIGHTED_FILL = enum.auto()  # The same, counting a pair by the product of its sizes.
+    MIN_SIZE = enum.auto()  # Its table is the smallest.
+
+
+@dataclass(frozen=True)
+class Order:
+    """An elimination order, the total size of its tables, and the steps that finding it took.
+
+    If `cost` has reached `HOPELESS`, the order may be unfinished.
+    """
+
+    axes: list[int]
+    cost: float
+    work: int
+
+
+def greedy_order(sizes: Sequence[int], leaves: Sequence[Axes], heuristic: Heuristic, noise: float, seed: int) -> Order:
+    """Eliminate the best axis again and again. Ties break at random, and `noise` also perturbs each axis's score."""
+    graph = _Graph(sizes, leaves, weighted=heuristic is Heuristic.WEIGHTED_FILL)
+    generator = random.Random(seed)
+    jitter = [generator.random() for _ in sizes]
+
+    def score(axis: int) -> tuple[float, float, int]:
+        factor = 1 + noise * jitter[axis]
+        if heuristic is Heuristic.MIN_SIZE:
+            return round(graph.log_size[axis], 6) + math.log2(factor), jitter[axis], axis
+        return graph.fill[axis] * factor, graph.log_size[axis] + jitter[axis], axis
+
+    current = {axis: score(axis) for axis in range(len(sizes))}
+    queue = sorted(current.values())
+    axes, cost = [], 0.0
+    while current:
+        entry = heapq.heappop(queue)
+        axis = entry[2]
+        if current.get(axis) != entry:
+            continue
+        cost += 2.0 ** min(graph.log_size[axis], 900)
+        if cost >= HOPELESS:
+            break
+        axes.append(axis)
+        del current[axis]
+        for changed in graph.eliminate(axis):
+            current[changed] = score(changed)
+            heapq.heappush(queue, current[changed])
+    return Order(axes, cost, graph.work)
+
+
+def contraction_steps(sizes: Sequence[int], leaves: Sequence[Axes], order: Sequence[int]) -> list[tuple[int, int]]:
+    """Bucket elimination in pairs: the tensors that have each axis are joined, the two smallest first."""
+    rank = {axis: position for position, axis in enumerate(order)}
+    tracker = OpenAxes(leaves)
+    buckets: list[list[tuple[int, int]]] = [[] for _ in range(len(order) + 1)]
+
+    def file(tensor: int, earliest: int) -> None:
+        axes = tracker.axes[tensor]
+        bucket = min((rank[axis] for axis in axes if rank[axis] >= earliest), default=len(order))
+        heapq.heappush(buckets[bucket], (math.prod(sizes[axis] for axis in axes), tensor))
+
+    for leaf in range(len(leaves)):
+        file(leaf, 0)
+    steps = []
+    for position, bucket in enumerate(buckets):
+        while len(bucket) > 1:
+            steps.append((heapq.heappop(bucket)[1], heapq.heappop(bucket)[1]))
+            tracker.contract(*steps[-1])
+            file(len(tracker.axes) - 1, position)
+        if bucket and position < len(order):  # A leaf that has this axis to itself; its first step sums over it.
+            file(bucket.pop()[1], position + 1)
+    return steps
+
+
+class _Graph:
+    """Which axes share a tensor. Each axis's fill is kept up to date edge by edge, never recounted."""
+
+    def __init__(self, sizes: Sequence[int], leaves: Sequence[Axes], weighted: bool) -> None:
+        self._weights = list(sizes) if weighted else [1] * len(sizes)
+        self._weighted = weighted
+        self._logs = [math.log2(size) for size in sizes]
+        self._neighbours: list[set[int]] = [set() for _ in sizes]
+        self._degree = [0] * len(sizes)
+        self.fill = [0] * len(sizes)
+        self.log_size = list(self._logs)
+        self.work = len(sizes)
+        for axes in leaves:
+            self._connect(set(axes))
+
+    def eliminate(self, axis: int) -> set[int]:
+        """Join an axis's neighbours and remove it. Returns the axes whose scores changed."""
+        neighbours, weight = self._neighbours[axis], self._weights[axis]
+        changed = self._connect(neighbours) | neighbours
+        for other in neighbours:
+            # The neighbours are now a clique, so this counts those of `other` that `axis` was not joined to.
+            strangers = self._degree[other] - weight - (self._degree[axis] - self._weights[other])
+            self.fill[other] -= weight * strangers
+            self._degree[other] -= weight
+            self.log_size[other] -= self._logs[axis]
+            self._neighbours[other].remove(axis)
+        changed.discard(axis)
+        self.work += len(changed)
+        return changed
+
+    def _connect(self, clique: set[int]) -> set[int]:
+        neighbours, weights, degree, fill = self._neighbours, self._weights, self._degree, self.fill
+        changed: set[int] = set()
+        for first in clique:
+            for second in clique - neighbours[first]:
+                if second == first:
+                    continue
+                common = neighbours[first] & neighbours[second]
+                shared = sum(map(weights.__getitem__, common)) if self._weighted else len(common)
+                pair = weights[first] * weights[second]
+                for other in common:
+                    fill[other] -= pair
+                for this, that in ((first, second), (second, first)):
+                    fill[this] += weights[that] * (degree[this] - shared)
+                    degree[this] += weights[that]
+                    self.log_size[this] += self._logs[that]
+                    neighbours[this].add(that)
+                changed |= common
+                self.work += 1 + len(common) // 8
+        return changed

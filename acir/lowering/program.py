@@ -1,0 +1,103 @@
+"""From a circuit to a program: all the data that a kernel needs to answer one query."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from acir.errors import VerifyError
+from acir.ir import Circuit, Op, Property, Variable, require
+from acir.ir.variable import state_offsets
+from acir.lowering.schedule import FIRST_INDICATOR, ONE, Schedule, schedule
+from acir.passes import CircuitPass, Differentiate, Layerize, PassManager, SplitProducts, SumToMax
+from acir.support.arrays import Ints, spans, starts
+
+
+class Query(enum.Enum):
+    """What a kernel computes besides a log-probability."""
+
+    LOG_PROB = "log_prob"
+    MARGINALS = "marginals"
+    MPE = "mpe"
+
+
+LAYER_WINDOW = 4096
+"""How many nodes are layered together. Larger windows give longer loops, smaller ones keep values in the cache."""
+
+LEAF = -1
+"""Stands for the position of a slot's terms in `Program.results`, where it has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A schedule, and the tables that tie its slots to evidence and results.
+
+    A row of `inputs` is (column of the evidence, first weight, first slot, states), for each variable of the circuit.
+    A row of `results` depends on the query:
+
+    - marginals, for each target: (first slot of its indicators, first output, states);
+    - MPE, for each slot: (position of its terms in the operands, pairs, scaled terms), or for an indicator
+      (`LEAF`, column, state). The slot of 1 has the column -1.
+
+    `columns` and `width` are the lengths of a row of evidence and of results.
+    """
+
+    query: Query
+    schedule: Schedule
+    inputs: Ints
+    results: Ints
+    columns: int
+    width: int
+
+    @cached_property
+    def nbytes(self) -> int:
+        """The memory that the tables take."""
+        steps = self.schedule
+        return sum(table.nbytes for table in (steps.runs, steps.operands, steps.scalars, self.inputs, self.results))
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly the operations for one row."""
+        return self.schedule.terms + int(self.inputs[:, 3].sum()) + self.width + 20
+
+
+def build_program(circuit: Circuit, query: Query, columns: Sequence[Variable], targets: Sequence[str] = ()) -> Program:
+    """Run the query's own passes on a circuit for P(evidence), and schedule it. Evidence has the given `columns`."""
+    if len(circuit.outputs) != 1 or (circuit.ops == Op.MAX).any():
+        raise VerifyError(f"{query.value} needs a circuit of sums and products with one output: P(evidence).")
+    needs = SumToMax.requires if query is Query.MPE else Property.ALL & ~Property.DETERMINISTIC
+    own: dict[Query, list[CircuitPass]] = {
+        Query.LOG_PROB: [SplitProducts()],
+        Query.MARGINALS: [Differentiate(tuple(targets))],
+        Query.MPE: [SumToMax(), SplitProducts()],
+    }
+    manager = PassManager([*own[query], Layerize(LAYER_WINDOW)], check=False)
+    steps = schedule(manager.run(require(circuit, needs, query.value)), reuse_slots=query is not Query.MPE)
+
+    column_of = {variable.name: column for column, variable in enumerate(columns)}
+    own_columns = np.array([column_of[variable.name] for variable in circuit.variables], np.int64)
+    slots, states = FIRST_INDICATOR + circuit.state_offsets[:-1], np.diff(circuit.state_offsets)
+    inputs = np.stack([own_columns, state_offsets(columns)[own_columns], slots, states], axis=1).astype(np.int32)
+
+    if query is Query.MPE:
+        return Program(query, steps, inputs, _terms_by_slot(steps, inputs), len(columns), len(columns))
+    position_of = {variable.name: position for position, variable in enumerate(circuit.variables)}
+    chosen = [position_of[name] for name in targets]
+    first = starts(states[chosen])
+    results = np.stack([slots[chosen], first[:-1], states[chosen]], axis=1).astype(np.int32)
+    return Program(query, steps, inputs, results, len(columns), int(first[-1]))
+
+
+def _terms_by_slot(steps: Schedule, inputs: Ints) -> Ints:
+    table = np.full((steps.slots, 3), LEAF, np.int32)
+    table[ONE] = LEAF, -1, 0
+    column, _, first, states = inputs.T
+    indicators = spans(first, states)
+    table[indicators, 1], table[indicators, 2] = np.repeat(column, states), spans(np.zeros_like(states), states)
+    shapes = np.repeat(steps.runs[:, :2], steps.runs[:, 2], axis=0)
+    positions = starts(1 + 2 * shapes.sum(axis=1))[:-1]
+    slots = steps.operands[positions]
+    table[slots, 0], table[slots, 1:] = positions + 1, shapes
+    return table

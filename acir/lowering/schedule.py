@@ -1,0 +1,207 @@
+"""From a circuit to the tables that drive a kernel.
+
+A kernel keeps values in *slots*, one row a lane. Every value that it computes is a sum (or maximum) of terms, and a
+term is one of two kinds: a *pair* multiplies two slots, and a *scaled* term multiplies a slot by a scalar from a table.
+Products that only feed sums are fused into them as terms, and constants stay scalars, so neither takes a slot.
+
+Consecutive values that do not depend on each other form a layer. Within it they are sorted by their numbers of
+terms, so that a kernel runs long loops of one shape. A slot is used again once its value has been read for the last
+time.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from acir.errors import TooLarge, VerifyError
+from acir.ir import Circuit, Op
+from acir.ir.circuit import ADD, INDICATOR, MUL
+from acir.support.arrays import Flags, Floats, Ints, starts
+from acir.support.native import helper, native
+
+ONE = 0
+"""The slot, and the entry among the scalars, that holds 1."""
+
+FIRST_INDICATOR = 1
+"""The slot of indicator 0; the others follow, and keep their slots throughout."""
+
+_MAX_FUSED_USES = 2
+"""A product of two slots that more sums than this share is cheaper to store than to compute again."""
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The steps of a kernel.
+
+    A row of `runs` is (pairs, scaled terms, values): so many values in a row have so many terms of each kind. For each
+    value, `operands` holds its slot, then (slot, slot) for each pair, then (scalar, slot) for each scaled term.
+    """
+
+    runs: Ints
+    operands: Ints
+    scalars: Floats
+    outputs: Ints
+    slots: int
+    layers: int
+
+    @property
+    def terms(self) -> int:
+        """The multiply-adds for one row."""
+        return int(((self.runs[:, 0] + self.runs[:, 1]).astype(np.int64) * self.runs[:, 2]).sum())
+
+
+def schedule(circuit: Circuit, reuse_slots: bool = True) -> Schedule:
+    """Schedule a circuit in its own order. Its products must be pairs, and none of its nodes dead."""
+    ops, offsets, children = circuit.ops, circuit.offsets, circuit.children
+    if ((ops == Op.MUL) & (np.diff(offsets) != 2)).any():
+        raise VerifyError("only products of two children can be scheduled; run 'split-products' first.")
+    count = len(circuit)
+    stored = np.zeros(count, bool)
+    stored[circuit.outputs] = True
+    _choose_stored(ops, offsets, children, stored, np.zeros(count, np.uint8))
+
+    nodes = np.flatnonzero(stored).astype(np.int32)
+    pairs, scaled, layers = (np.empty(len(nodes), np.int32) for _ in range(3))
+    _shape(ops, offsets, children, stored, nodes, pairs, scaled, layers)
+    order = np.lexsort((scaled, pairs, layers))
+    nodes, pairs, scaled, layers = nodes[order], pairs[order], scaled[order], layers[order]
+    positions = starts(1 + 2 * (pairs.astype(np.int64) + scaled))
+    if positions[-1] >= 2**31:
+        raise TooLarge(f"a kernel's table may have at most {2**31 - 1:,} entries, and this one has {positions[-1]:,}.")
+
+    scalar_nodes, indicators = circuit.select(Op.CONST, Op.PARAM).ids, circuit.select(Op.INDICATOR).ids
+    scalar_of, slot_of = np.zeros(count, np.int32), np.full(count, -1, np.int32)
+    scalar_of[scalar_nodes] = 1 + np.arange(len(scalar_nodes))
+    slot_of[indicators] = FIRST_INDICATOR + circuit.payload[indicators]
+    results = np.unique(circuit.outputs[slot_of[circuit.outputs] < 0])
+    reserved = FIRST_INDICATOR + int(circuit.state_offsets[-1])
+    slot_of[results] = reserved + np.arange(len(results))
+    operands, free = np.empty(positions[-1], np.int32), np.empty(len(nodes), np.int32)
+    tables = (nodes, pairs, positions, scalar_of, slot_of, free, operands)
+    slots = _write_operands(ops, offsets, children, stored, *tables, reserved + len(results), reuse_slots)
+
+    boundaries = np.flatnonzero(np.diff(pairs, prepend=-1) | np.diff(scaled, prepend=-1))
+    runs = np.stack([pairs[boundaries], scaled[boundaries], np.diff(boundaries, append=len(nodes))], axis=1)
+    scalars = np.concatenate([[1.0], _values(circuit, scalar_nodes)])
+    depth = int(layers.max(initial=-1)) + 1
+    return Schedule(runs.astype(np.int32), operands, scalars, slot_of[circuit.outputs], slots, depth)
+
+
+def _values(circuit: Circuit, scalar_nodes: Ints) -> Floats:
+    values = circuit.payload[scalar_nodes]
+    parameters = circuit.ops[scalar_nodes] == Op.PARAM
+    if parameters.any() and not len(circuit.parameters):
+        raise VerifyError("the circuit has parameters but no values for them. Add a `parameters` line.")
+    values[parameters] = circuit.parameters[values[parameters].astype(np.int64)]
+    return values
+
+
+@native
+def _choose_stored(ops: Ints, offsets: Ints, children: Ints, stored: Flags, uses: Ints) -> None:
+    """Mark the nodes that a kernel computes into a slot. Outputs are marked already."""
+    for node in range(len(ops) - 1, -1, -1):
+        op, first = ops[node], offsets[node]
+        if op == MUL:
+            left, right = children[first], children[first + 1]
+            if uses[node] > _MAX_FUSED_USES and ops[left] >= INDICATOR and ops[right] >= INDICATOR:
+                stored[node] = True
+            if ops[left] >= ADD:
+                stored[left] = True
+            if ops[right] >= ADD or (ops[left] < INDICATOR and ops[right] < INDICATOR):
+                stored[right] = True
+        elif op >= ADD:
+            stored[node] = True
+            for edge in range(first, offsets[node + 1]):
+                if uses[children[edge]] <= _MAX_FUSED_USES:
+                    uses[children[edge]] += 1
+        elif op == INDICATOR:
+            stored[node] = False
+
+
+@helper
+def _term(ops: Ints, offsets: Ints, children: Ints, stored: Flags, node: int, edge: int) -> tuple[bool, int, int]:
+    """One term of a stored node: whether it is a pair, and its two operands as nodes, with -1 for one."""
+    source = node if ops[node] == MUL or ops[node] < ADD else children[edge]
+    if ops[source] < INDICATOR:
+        return False, source, -1
+    if ops[source] != MUL or (stored[source] and source != node):
+        return False, -1, source
+    left, right = children[offsets[source]], children[offsets[source] + 1]
+    if ops[left] >= INDICATOR and ops[right] < INDICATOR:
+        return False, right, left
+    return ops[left] >= INDICATOR, left, right
+
+
+@native
+def _shape(
+    ops: Ints, offsets: Ints, children: Ints, stored: Flags, nodes: Ints, pairs: Ints, scaled: Ints, layers: Ints
+) -> None:
+    """Count each stored node's terms, and start a layer at every node that reads the present one."""
+    layer = layer_start = 0
+    for position in range(len(nodes)):
+        node = nodes[position]
+        terms = 1 if ops[node] == MUL or ops[node] < ADD else offsets[node + 1] - offsets[node]
+        pairs[position] = 0
+        latest = -1
+        for edge in range(offsets[node], offsets[node] + terms):
+            is_pair, left, right = _term(ops, offsets, children, stored, node, edge)
+            pairs[position] += is_pair
+            if is_pair and left > latest and stored[left]:
+                latest = left
+            if right > latest and stored[right]:
+                latest = right
+        if latest >= layer_start:
+            layer, layer_start = layer + 1, node
+        scaled[position], layers[position] = terms - pairs[position], layer
+
+
+@native
+def _write_operands(
+    ops: Ints,
+    offsets: Ints,
+    children: Ints,
+    stored: Flags,
+    nodes: Ints,
+    pairs: Ints,
+    positions: Ints,
+    scalar_of: Ints,
+    slot_of: Ints,
+    free: Ints,
+    operands: Ints,
+    slots: int,
+    reuse: bool,
+) -> int:
+    """Fill `operands` from the end, and return the number of slots.
+
+    Going backwards, a value takes a slot at its last use and gives it up where it is computed. The slot freed last is
+    taken first, so a kernel writes where it has just read.
+    """
+    spare = 0
+    for position in range(len(nodes) - 1, -1, -1):
+        node, start = nodes[position], positions[position]
+        operands[start] = slot_of[node]
+        if reuse:
+            free[spare] = slot_of[node]
+            spare += 1
+        next_pair, next_scaled = start + 1, start + 1 + 2 * pairs[position]
+        for edge in range(offsets[node], offsets[node] + (positions[position + 1] - start) // 2):
+            is_pair, left, right = _term(ops, offsets, children, stored, node, edge)
+            if is_pair:
+                at, next_pair = next_pair, next_pair + 2
+            else:
+                at, next_scaled = next_scaled, next_scaled + 2
+            for side in range(2):
+                operand = right if side else left
+                if operand < 0:
+                    operands[at + side] = ONE
+                elif side == 0 and not is_pair:
+                    operands[at] = scalar_of[operand]
+                else:
+                    if slot_of[operand] < 0 and spare:
+                        spare -= 1
+                        slot_of[operand] = free[spare]
+                    elif slot_of[operand] < 0:
+                        slot_of[operand] = slots
+                        slots += 1
+                    operands[at + side] = slot_of[operand]
+    return slots

@@ -1,0 +1,99 @@
+"""From a plan to a circuit: write out every contraction as sums of products.
+
+A tensor is an array of node ids, with -1 for an entry that is zero whatever the evidence; such entries get no nodes.
+Each contraction's products are consecutive, and then its sums, which is the order that later stages rely on for
+locality.
+"""
+
+import numpy as np
+
+from acir.errors import TooLarge
+from acir.ir import Circuit, Op, Plan, Property
+from acir.ir.circuit import MAX_NODES
+from acir.ir.tensor import Axes, Contraction, Indicators, Leaf, Table
+from acir.ir.variable import state_offsets
+from acir.support.arrays import Ints, starts
+
+_ZERO = -1
+
+
+def write_out(plan: Plan) -> Circuit:
+    """The circuit for the plan's value. Its variables are those that have indicators."""
+    tables = [leaf.values.ravel() for leaf in plan.leaves if isinstance(leaf, Table)]
+    numbers = np.unique(np.concatenate([[0.0], *tables]))
+    offsets = state_offsets(plan.variables)
+    writer = _Writer(len(numbers) + int(offsets[-1]))
+
+    def leaf_ids(leaf: Leaf) -> Ints:
+        if isinstance(leaf, Indicators):
+            ids = len(numbers) + np.arange(offsets[leaf.variable], offsets[leaf.variable + 1], dtype=np.int32)
+            return ids if leaf.axes else ids.reshape(())
+        return np.where(leaf.values == 0, _ZERO, np.searchsorted(numbers, leaf.values)).astype(np.int32)
+
+    tensors = {number: (leaf.axes, leaf_ids(leaf)) for number, leaf in enumerate(plan.leaves)}
+    for number, contraction in enumerate(plan.contractions, len(plan.leaves)):
+        left, right = tensors.pop(contraction.left), tensors.pop(contraction.right)
+        tensors[number] = writer.contract(contraction, left, right)
+    ((_, root),) = tensors.values()
+
+    leaves = np.repeat(np.array([Op.CONST, Op.INDICATOR], np.uint8), [len(numbers), offsets[-1]])
+    payload = np.zeros(writer.count)
+    payload[: len(leaves)] = np.concatenate([numbers, np.arange(offsets[-1])])
+    ops = np.concatenate([leaves, np.repeat(np.array(writer.ops, np.uint8), [len(run) for run in writer.arities])])
+    return Circuit(
+        plan.variables,
+        ops,
+        starts(np.concatenate([np.zeros(len(leaves), np.int32), *writer.arities])),
+        np.concatenate([np.empty(0, np.int32), *writer.children]),
+        payload,
+        np.array([np.searchsorted(numbers, 0.0) if root == _ZERO else root], np.int32),
+        properties=Property.ALL & ~_lacking(plan, bool(numbers[0] < 0)),
+    )
+
+
+def _lacking(plan: Plan, signed: bool) -> Property:
+    """Sums over a variable without indicators have children that no evidence tells apart."""
+    axes = {axis for leaf in plan.leaves for axis in leaf.axes}
+    hidden = axes - {axis for leaf in plan.leaves if isinstance(leaf, Indicators) for axis in leaf.axes}
+    return (Property.DETERMINISTIC if hidden else Property.NONE) | (Property.NON_NEGATIVE if signed else Property.NONE)
+
+
+class _Writer:
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.ops: list[Op] = []
+        self.arities: list[Ints] = []
+        self.children: list[Ints] = []
+
+    def contract(self, step: Contraction, left: tuple[Axes, Ints], right: tuple[Axes, Ints]) -> tuple[Axes, Ints]:
+        # Follow the larger operand's layout, so that it is read in order.
+        larger = left[0] if left[1].size >= right[1].size else right[0]
+        kept = (*(axis for axis in larger if axis in step.kept), *(axis for axis in step.kept if axis not in larger))
+        first, second = _align(*left, kept + step.summed), _align(*right, kept + step.summed)
+        live = np.asarray((first != _ZERO) & (second != _ZERO))
+        pairs = np.empty((np.count_nonzero(live), 2), np.int32)
+        pairs[:, 0], pairs[:, 1] = np.broadcast_to(first, live.shape)[live], np.broadcast_to(second, live.shape)[live]
+        products = self._append(Op.MUL, np.broadcast_to(np.int32(2), len(pairs)), pairs.ravel())
+
+        result = np.full(live.shape[: len(kept)], _ZERO, np.int32)
+        entries = result.reshape(-1)
+        terms = live.reshape(result.size, -1).sum(axis=1, dtype=np.int32)
+        in_sum = np.repeat(terms > 1, terms)
+        entries[terms == 1] = products[~in_sum]
+        entries[terms > 1] = self._append(Op.ADD, terms[terms > 1], products[in_sum])
+        return kept, result
+
+    def _append(self, op: Op, arities: Ints, children: Ints) -> Ints:
+        if self.count + len(arities) > MAX_NODES:
+            raise TooLarge(f"the circuit would have more than the {MAX_NODES:,} nodes that one may have.")
+        self.ops.append(op)
+        self.arities.append(arities)
+        self.children.append(children)
+        self.count += len(arities)
+        return np.arange(self.count - len(arities), self.count, dtype=np.int32)
+
+
+def _align(axes: Axes, ids: Ints, target: Axes) -> Ints:
+    """A view with the target's axes, of length 1 where the tensor lacks one."""
+    view = ids.transpose([axes.index(axis) for axis in target if axis in axes])
+    return view[(..., *(slice(None) if axis in axes else None for axis in target))]

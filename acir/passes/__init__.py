@@ -1,0 +1,31 @@
+"""Transformations that stay on one level of the IR, and the manager that runs them."""
+
+from acir.passes.base import CircuitPass, NetworkPass, Pass
+from acir.passes.coalesce import Coalesce
+from acir.passes.differentiate import Differentiate
+from acir.passes.fold_constants import FoldConstants
+from acir.passes.layerize import Layerize
+from acir.passes.manager import PassManager
+from acir.passes.prune import Prune
+from acir.passes.registry import default_passes, named_passes, parse_pipeline
+from acir.passes.remove_dead import RemoveDead
+from acir.passes.split_products import SplitProducts
+from acir.passes.sum_to_max import SumToMax
+
+__all__ = [
+    "CircuitPass",
+    "Coalesce",
+    "Differentiate",
+    "FoldConstants",
+    "Layerize",
+    "NetworkPass",
+    "Pass",
+    "PassManager",
+    "Prune",
+    "RemoveDead",
+    "SplitProducts",
+    "SumToMax",
+    "default_passes",
+    "named_passes",
+    "parse_pipeline",
+]

@@ -1,0 +1,33 @@
+"""The built-in passes by name, and the default pipeline."""
+
+from acir.errors import AcirError
+from acir.passes.base import CircuitPass, Pass
+from acir.passes.coalesce import Coalesce
+from acir.passes.differentiate import Differentiate
+from acir.passes.fold_constants import FoldConstants
+from acir.passes.layerize import Layerize
+from acir.passes.remove_dead import RemoveDead
+from acir.passes.split_products import SplitProducts
+from acir.passes.sum_to_max import SumToMax
+from acir.support.names import NameIndex, fold
+
+
+def default_passes() -> list[Pass]:
+    """The passes that `acir.compile` runs whatever the query."""
+    return [RemoveDead(), FoldConstants(), Coalesce()]
+
+
+def named_passes() -> dict[str, CircuitPass]:
+    """The passes that need no options, by name."""
+    passes = (RemoveDead(), FoldConstants(), Coalesce(), SplitProducts(), Differentiate(), SumToMax(), Layerize())
+    return {step.name: step for step in passes}
+
+
+def parse_pipeline(text: str) -> list[Pass]:
+    """The passes named in a comma-separated list."""
+    known = named_passes()
+    names = [fold(name) for name in text.split(",") if name.strip()]
+    for name in names:
+        if name not in known:
+            raise AcirError(f"unknown pass {name!r}. {NameIndex(list(known)).advice(name, 'passes')}")
+    return [known[name] for name in names]

@@ -1,0 +1,1 @@
+"""What users call: compiling a model, and asking its kernel."""

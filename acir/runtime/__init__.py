@@ -1,0 +1,1 @@
+"""Running kernels: the JIT, threads, and encoding evidence."""

@@ -1,0 +1,176 @@
+"""Turn each form of evidence into what a kernel reads: state codes for each row, and weights for all rows."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from acir.errors import EvidenceError
+from acir.runtime.labels import UNOBSERVED
+from acir.runtime.schema import Schema
+from acir.support.arrays import Flags, Floats, Ints, frozen
+
+Evidence = Any
+"""A dict, a data frame, a 2-D integer array, or None for no evidence."""
+
+
+class Likelihood:
+    """Soft evidence: for each state, how likely what was seen is if that state holds.
+
+    Give one weight for each state in order, or a dict with one for each label. The weights need not sum to 1; their
+    scale carries into `log_prob`.
+    """
+
+    def __init__(self, weights: ArrayLike | Mapping[Any, float]) -> None:
+        self.labels = list(weights) if isinstance(weights, Mapping) else None
+        try:
+            values = np.array(list(weights.values()) if isinstance(weights, Mapping) else weights, np.float64)
+        except (TypeError, ValueError, OverflowError):
+            raise EvidenceError(f"a Likelihood takes one number for each state, not {weights!r}.") from None
+        if values.ndim != 1 or not np.isfinite(values).all() or (values < 0).any():
+            raise EvidenceError(f"a Likelihood takes a flat list of finite weights, none negative, not {weights!r}.")
+        self.weights: Floats = frozen(np.abs(values), np.float64)
+
+    def __repr__(self) -> str:
+        weights = self.weights.tolist()
+        return f"Likelihood({weights if self.labels is None else dict(zip(self.labels, weights, strict=True))})"
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Rows of evidence. `single` says that they came as one dict, and `index` is a pandas frame's."""
+
+    schema: Schema
+    table: Ints
+    weights: Floats
+    single: bool = False
+    index: Any = None
+    checked: bool = field(default=True, kw_only=True)
+
+    @property
+    def rows(self) -> int:
+        """The number of cases."""
+        return len(self.table)
+
+    def codes(self, rows: slice) -> Ints:
+        """These rows as contiguous int32. An array is checked here, in pieces, so that threads share the work."""
+        part = self.table[rows]
+        if not self.checked and part.size and not self._valid(part):
+            raise self._first_bad_code()
+        return np.require(part, np.int32, ["C_CONTIGUOUS", "ALIGNED"])
+
+    def _valid(self, part: Ints) -> bool:
+        return bool(part.min() >= UNOBSERVED and (_column_maxima(part) < self.schema.limits).all())
+
+    def _first_bad_code(self) -> EvidenceError:
+        schema, step = self.schema, 4096
+        start = next(row for row in range(0, self.rows, step) if not self._valid(self.table[row : row + step]))
+        part = self.table[start : start + step]
+        row, column = np.argwhere((part < UNOBSERVED) | (part >= schema.limits))[0]
+        code, states = int(part[row, column]), len(schema.variables[column].states)
+        cause = f"{code} is no state; codes run from 0 to {states - 1}, and -1 means unobserved."
+        cause = schema.not_observable(column) if 0 <= code < states else cause
+        return EvidenceError(f"row {start + row}, column {column} ({schema.names[column]!r}): {cause}")
+
+
+def _column_maxima(part: Ints) -> Ints:
+    """`part.max(axis=0)`, which numpy does slowly for short rows."""
+    fold = 64
+    if len(part) < 4 * fold or not part.flags.c_contiguous:
+        return np.asarray(part.max(axis=0))
+    whole = len(part) // fold * fold
+    folded = part[:whole].reshape(-1, fold * part.shape[1]).max(axis=0).reshape(fold, -1)
+    return np.asarray(np.maximum(folded, part[-fold:]).max(axis=0))
+
+
+def encode(schema: Schema, evidence: Evidence) -> Cases:
+    """Evidence in any of its forms."""
+    if evidence is None or isinstance(evidence, Mapping):
+        return _encode_dict(schema, evidence or {})
+    if isinstance(evidence, np.ndarray):
+        return _encode_array(schema, evidence)
+    if isinstance(evidence, Cases) and evidence.schema is schema:
+        return evidence
+    from acir.runtime.frames import encode_frame  # Data frame libraries are slow to import.
+
+    codes, index = encode_frame(schema, evidence)
+    return Cases(schema, codes, schema.unit_weights, index=index)
+
+
+def conjoin(first: Cases, second: Cases) -> tuple[Cases, Flags]:
+    """Both at once, and the rows in which they contradict each other. A dict goes with every row of a table."""
+    if not first.single and not second.single and first.rows != second.rows:
+        raise EvidenceError(f"the evidence has {first.rows:,} rows but `given` has {second.rows:,}; they must agree.")
+    left, right = first.codes(slice(None)), second.codes(slice(None))
+    clash = ((left != right) & (left != UNOBSERVED) & (right != UNOBSERVED)).any(axis=1)
+    with np.errstate(over="ignore", under="ignore"):
+        weights = first.weights * second.weights
+    both_soft = np.isin(first.weights, (0, 1), invert=True) & np.isin(second.weights, (0, 1), invert=True)
+    if ((weights[both_soft] < sys.float_info.min) | np.isinf(weights[both_soft])).any():
+        raise EvidenceError("the product of two likelihoods on one variable is beyond float64. Rescale them.")
+    return replace(
+        second if first.single else first, table=np.maximum(left, right), weights=weights, checked=True
+    ), clash
+
+
+def _encode_dict(schema: Schema, evidence: Mapping[Any, Any]) -> Cases:
+    codes = np.full((1, len(schema.names)), UNOBSERVED, np.int32)
+    weights = schema.unit_weights
+    seen: dict[int, Any] = {}
+    for name, value in evidence.items():
+        position = schema.position(name)
+        if seen.setdefault(position, name) is not name:
+            raise EvidenceError(f"{seen[position]!r} and {name!r} both name one variable. Remove one.")
+        if isinstance(value, Likelihood | set | frozenset):
+            weights = weights.copy() if weights is schema.unit_weights else weights
+            weights[schema.offsets[position] : schema.offsets[position + 1]] = _soft(schema, position, value)
+        elif (code := schema.labels(position).code(value)) != UNOBSERVED:
+            codes[0, position] = code
+        else:
+            continue
+        if not schema.limits[position]:
+            raise EvidenceError(schema.not_observable(position))
+    return Cases(schema, codes, weights, single=True)
+
+
+def _soft(schema: Schema, position: int, value: Likelihood | set[Any] | frozenset[Any]) -> Floats:
+    variable = schema.variables[position]
+    weights = np.zeros(len(variable.states))
+    if not isinstance(value, Likelihood):
+        weights[_states(schema, position, list(value))] = 1.0
+        return weights
+    states = range(len(value.weights)) if value.labels is None else _states(schema, position, value.labels)
+    if sorted(states) != list(range(len(weights))):
+        raise EvidenceError(
+            f"{value!r} does not fit {variable.name!r}, which needs one weight for each of its {len(weights)} states."
+        )
+    weights[list(states)] = value.weights
+    return weights
+
+
+def _states(schema: Schema, position: int, labels: Sequence[Any]) -> list[int]:
+    codes = [schema.labels(position).code(label) for label in labels]
+    if UNOBSERVED in codes:
+        raise EvidenceError(f"{labels[codes.index(UNOBSERVED)]!r} is not a state of {schema.names[position]!r}.")
+    return codes
+
+
+def _encode_array(schema: Schema, array: Any) -> Cases:
+    if array.dtype.kind not in "iu":
+        raise EvidenceError(
+            f"an evidence array holds state indices, so it needs an integer dtype, not {array.dtype}. "
+            "Use -1 for unobserved, or pass a data frame of labels."
+        )
+    if array.ndim != 2 or array.shape[1] != len(schema.names):
+        raise EvidenceError(
+            f"an evidence array needs the shape (rows, {len(schema.names)}), with a column for each entry of "
+            f"kernel.variables, not {array.shape}."
+        )
+    if isinstance(array, np.ma.MaskedArray):
+        if np.max(array.filled(0), initial=0) > np.iinfo(np.int64).max:
+            raise EvidenceError("the array holds a code that is far too large to be a state.")
+        array = np.ma.filled(array.astype(np.int64), UNOBSERVED)
+    return Cases(schema, np.asarray(array), schema.unit_weights, checked=False)

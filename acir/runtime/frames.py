@@ -1,0 +1,84 @@
+"""Encode tables of labels. Each distinct value of a column is looked up once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+
+from acir.errors import EvidenceError
+from acir.runtime.labels import UNOBSERVED
+from acir.runtime.schema import Schema
+from acir.support.arrays import Ints
+from acir.support.names import listing
+
+
+def encode_frame(schema: Schema, frame: Any) -> tuple[Ints, Any]:
+    """The codes of a pandas, polars or Arrow table, and its pandas index if it has one."""
+    try:
+        table = nw.from_native(pa.table(frame) if isinstance(frame, pa.RecordBatch) else frame, eager_only=True)
+    except nw.exceptions.DuplicateError as error:
+        raise EvidenceError(f"the table has two columns of one name. Remove one. ({error})") from None
+    except TypeError:
+        raise EvidenceError(
+            "evidence must be a dict of labels, a data frame (pandas, polars or Arrow; collect a lazy one), or a 2-D "
+            f"integer numpy array, not {type(frame).__name__}."
+        ) from None
+    names = [str(name) for name in table.columns]
+    matched = schema.match_columns(names, "Rename the column, or drop it if it is something else.")
+    if names and not matched:
+        raise EvidenceError(f"none of the columns {listing(names)} is a variable. They are {listing(schema.names)}.")
+    codes = np.full((len(table), len(schema.names)), UNOBSERVED, np.int32)
+    for column, position in matched.items():
+        codes[:, position] = encode_column(
+            schema,
+            position,
+            _cells(table[:, column]),
+            lambda row: f"row {row}, column {names[column]!r}",  # noqa: B023
+        )
+    return codes, nw.maybe_get_index(table)
+
+
+def encode_column(schema: Schema, position: int, cells: Any, place: Callable[[int], str]) -> Ints:
+    """The codes of an Arrow array, or of a list of anything. `place` describes a row for an error."""
+    values, indices = _factorise(cells)
+    labels = schema.labels(position)
+    codes = np.empty(len(values), np.int32)
+    for distinct, value in enumerate(values):
+        try:
+            codes[distinct] = labels.code(value)
+            if codes[distinct] >= schema.limits[position]:
+                raise EvidenceError(schema.not_observable(position))
+        except EvidenceError as error:
+            raise EvidenceError(f"{place(int(np.argmax(indices == distinct)))}: {error}") from None
+    return codes[indices]
+
+
+def _cells(series: Any) -> Any:
+    native = series.to_native()
+    if not (series.dtype == nw.Object or str(getattr(native, "dtype", "")) == "object"):
+        try:
+            return series.to_arrow()
+        except (pa.ArrowException, TypeError):
+            return series.to_list()  # For example, categories of mixed types.
+    cells = series.to_list()
+    # Arrow would make one type of True, 1 and 1.0, which spell different states.
+    return pa.array(cells, pa.string()) if set(map(type, cells)) <= {str, type(None)} else cells
+
+
+def _factorise(cells: Any) -> tuple[list[Any], Ints]:
+    """The distinct values in order of appearance, and which of them each cell holds."""
+    if not isinstance(cells, list):
+        if pa.types.is_dictionary(cells.type):  # Categories that no cell uses must not matter.
+            cells = cells.dictionary_decode()
+        if not (pa.types.is_nested(cells.type) or pa.types.is_null(cells.type) or cells.type == pa.float16()):
+            encoded = cells.dictionary_encode(null_encoding="encode")
+            distinct = encoded.dictionary
+            # As float32, 0.1 prints as 0.1; widened, it does not.
+            values = distinct.to_numpy(zero_copy_only=False) if distinct.type == pa.float32() else distinct.to_pylist()
+            return list(values), encoded.indices.to_numpy()
+        cells = cells.to_pylist()
+    seen: dict[tuple[type, str], tuple[int, Any]] = {}
+    indices = [seen.setdefault((type(cell), str(cell)), (len(seen), cell))[0] for cell in cells]
+    return [cell for _, cell in seen.values()], np.array(indices, np.intp)

@@ -1,0 +1,73 @@
+"""Decide which state a value in a dict or a table means. A label is never taken for an index."""
+
+import math
+import numbers
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from acir.errors import EvidenceError
+from acir.ir import Variable
+from acir.support.names import NameIndex, fold, listing
+
+UNOBSERVED = -1
+
+_MISSING = frozenset({"", "?", "*", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"})
+
+
+class Labels:
+    """The states of one variable."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+        self._index = NameIndex(variable.states)
+
+    def code(self, value: object) -> int:
+        """The position of the state that `value` spells, or `UNOBSERVED`."""
+        if isinstance(value, str):
+            # A leading apostrophe is how spreadsheets, and acir's own CSV output, mark text.
+            found = self._index.matches(value) or self._index.matches(value.removeprefix("'")) or self._equal(value)
+            if not found and fold(value) in _MISSING:
+                return UNOBSERVED
+        elif isinstance(value, bool | np.bool_):
+            found = self._index.matches(str(value))
+        elif _is_missing(value):
+            return UNOBSERVED
+        elif isinstance(value, numbers.Real | Decimal):
+            found = self._equal(str(value))
+        else:
+            found = self._index.matches(str(value)) if not isinstance(value, list | tuple | set | dict) else []
+        if len(found) == 1:
+            return found[0]
+        raise EvidenceError(self._complaint(value, found))
+
+    def _equal(self, text: str) -> list[int]:
+        """The states that spell the same number: tables turn `1` into `1.0` as soon as a cell is empty."""
+        number = _number(text)
+        return [] if number is None else [k for k, state in enumerate(self.variable.states) if _number(state) == number]
+
+    def _complaint(self, value: object, found: list[int]) -> str:
+        name, shown = self.variable.name, repr(value.item() if isinstance(value, np.generic) else value)[:80]
+        if found:
+            rivals = listing([self.variable.states[position] for position in found])
+            return f"{shown} could mean any of the states {rivals} of {name!r}. Give the label exactly, as text."
+        advice = self._index.advice(str(value), "states")
+        if isinstance(value, list | tuple | np.ndarray):
+            advice += " In a dict, a set means one of several states, and acir.Likelihood([...]) gives weights."
+        elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
+            advice += " A label is never taken for an index; pass indices as a 2-D integer array."
+        return f"{name!r} has no state {shown}. {advice}"
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _number(text: str) -> Decimal | None:
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    return None if number.is_nan() or "_" in text else number  # `0_5` is a common label, and no number.

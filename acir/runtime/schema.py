@@ -1,0 +1,106 @@
+"""The variables of a kernel as columns of evidence: their names, their labels, and which may be observed."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from acir.errors import AcirError, EvidenceError
+from acir.ir import Variable
+from acir.ir.variable import state_offsets
+from acir.runtime.labels import Labels
+from acir.support.arrays import frozen
+from acir.support.names import NameIndex, fold, listing
+
+Names = str | Variable | Iterable[str | Variable]
+"""One variable or several."""
+
+
+class Schema:
+    """Finds variables and states by name."""
+
+    def __init__(self, variables: Sequence[Variable], observable: Names | None = None) -> None:
+        self.variables = tuple(variables)
+        self.names = [variable.name for variable in variables]
+        self.index = NameIndex(self.names)
+        self.offsets = state_offsets(variables)
+        self.unit_weights = frozen(np.ones(self.offsets[-1]), np.float64)
+        self.observable = tuple(self.names) if observable is None else self.resolve(observable, "observable")
+        allowed = set(self.observable)
+        self.limits = np.array([len(v.states) * (v.name in allowed) for v in variables], np.int32)
+        """Each column's codes must be below this, which is 0 for a variable that may not be observed."""
+        self._labels: dict[int, Labels] = {}
+
+    def position(self, name: object, error: type[AcirError] = EvidenceError) -> int:
+        """The column of the variable with this name."""
+        text = name.name if isinstance(name, Variable) else str(name)
+        if len(found := self.index.matches(text)) != 1:
+            raise error(f"unknown variable {text!r}. {self.index.advice(text, 'variables')}")
+        return found[0]
+
+    def resolve(self, names: Names, role: str) -> tuple[str, ...]:
+        """The names as the model spells them, each once."""
+        several = [names] if isinstance(names, str | Variable) or not isinstance(names, Iterable) else names
+        try:
+            positions = [self.position(name, AcirError) for name in several]
+        except AcirError as error:
+            raise AcirError(f"{role}: {error}") from None
+        if isinstance(names, set | frozenset):
+            positions.sort()
+        return tuple(self.names[position] for position in dict.fromkeys(positions))
+
+    def labels(self, position: int) -> Labels:
+        """The states of the variable in this column."""
+        if position not in self._labels:
+            self._labels[position] = Labels(self.variables[position])
+        return self._labels[position]
+
+    def not_observable(self, position: int) -> str:
+        """The message for evidence on a variable that was not declared observable."""
+        return (
+            f"{self.names[position]!r} is observed, but the kernel was compiled with only {listing(self.observable)} "
+            "observable. Add it to `observable` (--observable), or leave it unobserved."
+        )
+
+    def match_columns(self, columns: Sequence[str], remedy: str) -> dict[int, int]:
+        """The variable for each column of a table that names one.
+
+        Other columns are no evidence, so one that looks like a variable without a column is refused with `remedy`.
+        """
+        matched: dict[int, int] = {}
+        for column, name in enumerate(columns):
+            if self.index.matches(name):
+                position = self.position(name)
+                if position in matched:
+                    raise EvidenceError(
+                        f"columns {columns[matched[position]]!r} and {name!r} both name the variable "
+                        f"{self.names[position]!r}. Remove one."
+                    )
+                matched[position] = column
+        absent = {self._skeletons[p]: self.names[p] for p in range(len(self.names)) if p not in matched}
+        for name in columns:
+            if not self.index.matches(name) and (meant := _likely_meant(_skeleton(name), absent)):
+                raise EvidenceError(f"column {name!r} looks like a misspelling of the variable {meant!r}. {remedy}")
+        return {column: position for position, column in matched.items()}
+
+    @cached_property
+    def _skeletons(self) -> list[str]:
+        return [_skeleton(name) for name in self.names]
+
+
+def _skeleton(name: str) -> str:
+    return "".join(filter(str.isalnum, fold(name)))
+
+
+def _likely_meant(typed: str, names: dict[str, str]) -> str | None:
+    """A name that differs by punctuation, by a few letters in a long name, or by one slip in a short one."""
+    for candidate in difflib.get_close_matches(typed, names, n=20, cutoff=0.5) if typed else ():
+        if difflib.SequenceMatcher(None, candidate, typed).ratio() >= 0.8:
+            return names[candidate]
+        if len(candidate) == len(typed):
+            slips = [k for k, (a, b) in enumerate(zip(candidate, typed, strict=True)) if a != b]
+            swapped = len(slips) == 2 and slips[1] == slips[0] + 1 and sorted(candidate) == sorted(typed)
+            if swapped or (len(slips) == 1 and len(typed) >= 3):
+                return names[candidate]
+    return None

@@ -1,0 +1,31 @@
+"""Array types and small array utilities."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+
+def frozen(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
+    """A contiguous read-only array. One that already has this layout is frozen in place, not copied."""
+    array = np.asarray(values, dtype=dtype, order="C")
+    array.flags.writeable = False
+    return array
+
+
+def starts(counts: ArrayLike) -> NDArray[np.int64]:
+    """Where each of consecutive spans with these lengths starts, and then where the last one ends."""
+    lengths = np.asarray(counts)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def spans(first: Ints, counts: Ints) -> NDArray[np.int64]:
+    """`range(first[i], first[i] + counts[i])` for every i, joined."""
+    offsets = starts(counts)
+    return np.repeat(first - offsets[:-1], counts) + np.arange(offsets[-1])

@@ -1,0 +1,77 @@
+"""Read and write users' files, turning the system's errors into acir's."""
+
+import gzip
+import io
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from acir.errors import FileError, TooLarge
+
+PathLike = str | os.PathLike[str]
+
+MAX_MODEL_BYTES = 1 << 29
+"""The most that a model file may hold, after decompression."""
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file for reading, through gzip if its name ends in .gz."""
+    opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rb") as stream:
+            yield cast(BinaryIO, stream)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FileError(f"{path}: truncated, damaged or not gzip ({error}). Copy or download it again.") from None
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The contents of a model file."""
+    contents = io.BytesIO()
+    with reading(path) as stream:
+        while block := stream.read(1 << 20):
+            contents.write(block)
+            if contents.tell() > MAX_MODEL_BYTES:
+                raise TooLarge(f"{path}: a model file may hold at most {MAX_MODEL_BYTES >> 20} MiB.")
+    return contents.getvalue()
+
+
+def decode(data: bytes, source: str) -> str:
+    """UTF-8 text, less any byte-order mark, with every kind of line ending as a newline."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FileError(f"{source}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that appears whole when the block ends, or not at all if it raises.
+
+    A device or a pipe cannot be replaced, so it is written in place.
+    """
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            with Path(path).open("wb") as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".{target.name[:48]}.{secrets.token_hex(6)}.tmp")
+        try:
+            with draft.open("xb") as stream:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield stream
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror or error}") from None

@@ -1,0 +1,59 @@
+"""Match the names that people type to the names in a model."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+
+_LISTED = 60
+
+
+def fold(name: str) -> str:
+    """The name without case, surrounding blanks or differences in Unicode composition."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+class NameIndex:
+    """Names in order, found as written or else after `fold`."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._exact = {name: position for position, name in enumerate(names)}
+
+    @cached_property
+    def _folded(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(fold(name), []).append(position)
+        return positions
+
+    def matches(self, name: str) -> list[int]:
+        """The positions that `name` could mean; more than one if it is ambiguous."""
+        for spelling in (name, name.strip()):
+            if spelling in self._exact:
+                return [self._exact[spelling]]
+        return self._folded.get(fold(name), [])
+
+    def advice(self, name: str, plural: str) -> str:
+        """What to tell someone whose `name` has no single match."""
+        if len(found := self.matches(name)) > 1:
+            return f"It could mean any of {listing([self.names[position] for position in found])}: spell it exactly."
+        close = difflib.get_close_matches(fold(name)[:200], self._folded, n=1, cutoff=0.7)
+        guess = f"Did you mean {self.names[self._folded[close[0]][0]]!r}? " if close else ""
+        return f"{guess}The {plural} are {listing(self.names)}."
+
+
+def listing(names: Sequence[str]) -> str:
+    """Names for a message, cut short if there are very many."""
+    shown = ", ".join(map(repr, names[:_LISTED])) or "none"
+    return shown if len(names) <= _LISTED else f"{shown} and {len(names) - _LISTED:,} more"
+
+
+def first_repeat(names: Sequence[str]) -> str | None:
+    """The first name that occurs a second time."""
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            return name
+        seen.add(name)
+    return None

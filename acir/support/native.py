@@ -1,0 +1,56 @@
+"""Compile the compiler's own sequential loops with numba, and keep them in acir's disk cache.
+
+numba's own cache has no checksums and needs a writable folder, so a damaged file or a read-only installation would
+stop acir from starting.
+
+The first run pays for every line under `@native`. Keep to scalar loops, and allocate arrays outside them: numpy
+functions take numba far longer to compile than loops do.
+"""
+
+import inspect
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from acir.support import cache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def native(function: Function) -> Function:
+    """Compile on first call. The function may call `@helper` functions of its own module, and no others."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Mark a function that only `@native` functions call."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+class _Cache(NullCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        entry = cache.load("loops", self._key(signature, context.codegen()))
+        return None if entry is None else CompileResult._rebuild(context, *pickle.loads(entry))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        cache.store("loops", self._key(signature, result.codegen), dumps(result._reduce()))
+
+    def _key(self, signature: Any, codegen: Any) -> str:
+        function = self._function
+        source = inspect.getsource(sys.modules[function.__module__])
+        # numba freezes global numbers into the code, those imported from other modules too.
+        frozen = {name: value for name, value in function.__globals__.items() if isinstance(value, int | float)}
+        toolchain = (sys.version, numba.__version__, codegen.magic_tuple())
+        return cache.fingerprint(source, frozen, function.__qualname__, str(signature), toolchain)

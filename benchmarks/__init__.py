@@ -1,0 +1,1 @@
+"""Measurements of acir. Run them all with `make bench`."""
