@@ -46,11 +46,15 @@ class Contraction:
 
 @dataclass(frozen=True)
 class Price:
-    """The size of a plan written out densely: an upper bound on its circuit."""
+    """The size of a plan written out densely: an upper bound on its circuit.
+
+    `entries` counts those of the intermediate tensors, and `largest` the products of the largest step.
+    """
 
     products: int
     entries: int
     edges: int
+    largest: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +88,23 @@ class Plan:
     @cached_property
     def price(self) -> Price:
         """What the plan costs if no entry is zero and none is shared."""
-        products = entries = edges = 0
+        products = entries = edges = largest = 0
         for contraction in self.contractions:
             kept = self.size(contraction.kept)
             terms = kept * self.size(contraction.summed)
             products += terms
             entries += kept
             edges += terms * (3 if contraction.summed else 2)
-        return Price(products, entries, edges)
+            largest = max(largest, terms)
+        return Price(products, entries, edges, largest)
+
+    def shape(self, axes: Axes) -> tuple[int, ...]:
+        """The shape of a tensor with these axes."""
+        return tuple(self.sizes[axis] for axis in axes)
 
     def size(self, axes: Axes) -> int:
         """The number of entries in a tensor with these axes."""
-        return math.prod(self.sizes[axis] for axis in axes)
+        return math.prod(self.shape(axes))
 
 
 class OpenAxes:

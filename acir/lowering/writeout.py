@@ -5,7 +5,10 @@ Each contraction's products are consecutive, and then its sums, which is the ord
 locality.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from acir.errors import TooLarge
 from acir.ir import Circuit, Op, Plan, Property
@@ -13,6 +16,8 @@ from acir.ir.circuit import MAX_NODES
 from acir.ir.tensor import Axes, Contraction, Indicators, Leaf, Table
 from acir.ir.variable import state_offsets
 from acir.support.arrays import Ints, starts
+
+Tensor = tuple[Axes, NDArray[Any]]
 
 _ZERO = -1
 
@@ -27,7 +32,7 @@ def write_out(plan: Plan) -> Circuit:
     def leaf_ids(leaf: Leaf) -> Ints:
         if isinstance(leaf, Indicators):
             ids = len(numbers) + np.arange(offsets[leaf.variable], offsets[leaf.variable + 1], dtype=np.int32)
-            return ids if leaf.axes else ids.reshape(())
+            return ids.reshape(plan.shape(leaf.axes))
         return np.where(leaf.values == 0, _ZERO, np.searchsorted(numbers, leaf.values)).astype(np.int32)
 
     tensors = {number: (leaf.axes, leaf_ids(leaf)) for number, leaf in enumerate(plan.leaves)}
@@ -51,6 +56,21 @@ def write_out(plan: Plan) -> Circuit:
     )
 
 
+def count_edges(plan: Plan) -> int:
+    """The edges that `write_out` would make, from where the zeros are. It takes a byte for each product of a step."""
+    masks = {
+        number: (leaf.axes, leaf.values != 0 if isinstance(leaf, Table) else np.ones(plan.shape(leaf.axes), bool))
+        for number, leaf in enumerate(plan.leaves)
+    }
+    edges = 0
+    for number, step in enumerate(plan.contractions, len(plan.leaves)):
+        kept, first, second = _operands(step, masks.pop(step.left), masks.pop(step.right))
+        terms = np.asarray(first & second).reshape(*plan.shape(kept), -1).sum(axis=-1, dtype=np.int32)
+        edges += 3 * int(terms.sum(dtype=np.int64)) - int(np.count_nonzero(terms == 1))
+        masks[number] = kept, np.asarray(terms > 0)
+    return edges
+
+
 def _lacking(plan: Plan, signed: bool) -> Property:
     """Sums over a variable without indicators have children that no evidence tells apart."""
     axes = {axis for leaf in plan.leaves for axis in leaf.axes}
@@ -65,11 +85,8 @@ class _Writer:
         self.arities: list[Ints] = []
         self.children: list[Ints] = []
 
-    def contract(self, step: Contraction, left: tuple[Axes, Ints], right: tuple[Axes, Ints]) -> tuple[Axes, Ints]:
-        # Follow the larger operand's layout, so that it is read in order.
-        larger = left[0] if left[1].size >= right[1].size else right[0]
-        kept = (*(axis for axis in larger if axis in step.kept), *(axis for axis in step.kept if axis not in larger))
-        first, second = _align(*left, kept + step.summed), _align(*right, kept + step.summed)
+    def contract(self, step: Contraction, left: Tensor, right: Tensor) -> Tensor:
+        kept, first, second = _operands(step, left, right)
         live = np.asarray((first != _ZERO) & (second != _ZERO))
         pairs = np.empty((np.count_nonzero(live), 2), np.int32)
         pairs[:, 0], pairs[:, 1] = np.broadcast_to(first, live.shape)[live], np.broadcast_to(second, live.shape)[live]
@@ -93,7 +110,14 @@ class _Writer:
         return np.arange(self.count - len(arities), self.count, dtype=np.int32)
 
 
-def _align(axes: Axes, ids: Ints, target: Axes) -> Ints:
-    """A view with the target's axes, of length 1 where the tensor lacks one."""
-    view = ids.transpose([axes.index(axis) for axis in target if axis in axes])
-    return view[(..., *(slice(None) if axis in axes else None for axis in target))]
+def _operands(step: Contraction, left: Tensor, right: Tensor) -> tuple[Axes, NDArray[Any], NDArray[Any]]:
+    """The result's axes, and views of both operands that broadcast over those and then the summed axes."""
+    larger = left[0] if left[1].size >= right[1].size else right[0]  # Following its layout reads it in order.
+    kept = (*(axis for axis in larger if axis in step.kept), *(axis for axis in step.kept if axis not in larger))
+    target = kept + step.summed
+
+    def aligned(axes: Axes, entries: NDArray[Any]) -> NDArray[Any]:
+        view = np.asarray(entries).transpose([axes.index(axis) for axis in target if axis in axes])
+        return view[(..., *(slice(None) if axis in axes else None for axis in target))]
+
+    return kept, aligned(*left), aligned(*right)

@@ -1,17 +1,21 @@
 """Refuse a job that would not fit, before anything large is allocated.
 
 Compiling takes more memory than running, because a pass holds its input, its output and its own tables at once. The
-rates here are the highest measured on the networks of `benchmarks/compile_time.py`, rounded up.
+rates here are the highest measured on the bnlearn networks, rounded up.
 """
 
 from dataclasses import dataclass
 
 from acir.errors import TooLarge
+from acir.ir import Plan
 from acir.lowering.program import Query
+from acir.lowering.writeout import count_edges
 from acir.support.units import format_bytes, format_count
 
-_BYTES_PER_PLANNED_EDGE = 36
-_BYTES_PER_EDGE = {Query.LOG_PROB: 40, Query.MPE: 40, Query.MARGINALS: 100}
+_BYTES_PER_WRITTEN_EDGE = 48
+_BYTES_PER_DENSE_PRODUCT = 16  # While its step is written out, whether or not it is zero.
+_BYTES_PER_EDGE = {Query.LOG_PROB: 48, Query.MPE: 48, Query.MARGINALS: 100}
+_MAX_COUNTED_PRODUCTS = 5 * 10**8  # Finding the zeros among more would take longer than a refusal should.
 
 
 @dataclass(frozen=True)
@@ -20,22 +24,33 @@ class Budget:
 
     limit: int
 
-    def check_plan(self, edges: float, at_least: bool = False) -> None:
-        """Before writing out a circuit of up to so many edges."""
-        self._check("the circuit", edges, _BYTES_PER_PLANNED_EDGE, at_least)
+    def check_plan(self, plan: Plan) -> None:
+        """Before writing a plan out. If it does not fit dense, it may fit without its zeros."""
+        price = plan.price
+        edges = min(price.edges, 10**300)
+        size, passing = edges * _BYTES_PER_WRITTEN_EDGE, price.largest * _BYTES_PER_DENSE_PRODUCT
+        if passing <= self.limit < size and price.products <= _MAX_COUNTED_PRODUCTS:
+            edges = count_edges(plan)
+            size = min(size, edges * _BYTES_PER_WRITTEN_EDGE + passing)
+        self._check("the circuit", edges, size)
 
     def check_query(self, query: Query, edges: int) -> None:
         """Before turning a circuit into a program."""
-        self._check(f"{query.value} on the circuit", edges, _BYTES_PER_EDGE[query], False)
+        self._check(f"the circuit for {query.value}", edges, edges * _BYTES_PER_EDGE[query])
 
-    def _check(self, job: str, edges: float, rate: int, at_least: bool) -> None:
-        if edges * rate <= self.limit and not at_least:
-            return
-        roughly = "at least" if at_least else "about"
-        more = "" if at_least else " If the machine has the memory, raise max_memory (--max-memory)."
-        raise TooLarge(
-            f"{job} is too large: an estimated {format_count(edges)} edges{' or more' * at_least}, which would take "
-            f"{roughly} {format_bytes(edges * rate)} to compile, and the memory budget is {format_bytes(self.limit)}. "
-            "Declare which variables can be observed (observable=, --observable) and which you ask about (targets=, "
-            f"--target), so that the rest can be pruned.{more}"
+    def beyond_reach(self, edges: float) -> TooLarge:
+        """The error for a model of which only a lower bound was worth finding."""
+        size = format_bytes(edges * _BYTES_PER_WRITTEN_EDGE)
+        return self._refusal("the circuit", f"{format_count(edges)} edges or more", f"at least {size}", "")
+
+    def _check(self, job: str, edges: int, size: int) -> None:
+        if size > self.limit:
+            more = " Or, if the machine has the memory, raise max_memory (--max-memory)."
+            raise self._refusal(job, f"{format_count(edges)} edges", f"about {format_bytes(size)}", more)
+
+    def _refusal(self, job: str, edges: str, size: str, more: str) -> TooLarge:
+        return TooLarge(
+            f"{job} is too large: an estimated {edges}, which would take {size} to compile, and the memory budget "
+            f"is {format_bytes(self.limit)}. Declare which variables can be observed (observable=, --observable) and "
+            f"which you ask about (targets=, --target), so that the rest can be pruned.{more}"
         )

@@ -49,9 +49,8 @@ class _Planned:
         try:
             plan = find_plan(tensors, self._plans)
         except Hopeless as hopeless:
-            self._budget.check_plan(3 * hopeless.products, at_least=True)
-            raise
-        self._budget.check_plan(min(plan.price.edges, 10**300))
+            raise self._budget.beyond_reach(3 * hopeless.products) from None
+        self._budget.check_plan(plan)
         self._plans[tensors.key] = plan.steps
         return write_out(plan)
 

@@ -19,7 +19,7 @@ from acir.runtime.evidence import Cases
 from acir.support.arrays import Flags, Floats, Ints
 from acir.support.units import format_bytes
 
-_LANES = (16, 8, 1)
+_LANES, _MOST_LANES = 8, 16
 _WIDEST_WORKSPACE = 4 << 20
 """Beyond this many bytes, 16 lanes lose more in the cache than they gain in shared table reads."""
 
@@ -65,18 +65,23 @@ class Runner:
 
     def workspace_bytes(self) -> int:
         """The scratch memory that each thread takes for a large batch."""
-        return self._variant(self._numbers, _LANES[0], self._room).workspace_bytes(self.program)
+        return self._variant(self._numbers, _MOST_LANES, self._room).workspace_bytes(self.program)
 
     def run(self, cases: Cases) -> Results:
         """Answer every row."""
         results = self._allocate(cases.rows)
-        cost, block = self.program.cost, _LANES[0]
-        affordable = self._room // Variant(self.program.query, Wide, _LANES[-2]).workspace_bytes(self.program)
-        threads = max(min(self._threads, cases.rows * cost // _THREAD_COST, cases.rows // _LANES[-2], affordable), 1)
-        chunk = min(_CHUNK_COST // cost, cases.rows if threads == 1 else -(-cases.rows // (4 * threads)))
-        chunk = max(-(-chunk // block) * block, 1) if chunk >= block else _LANES[-2] if threads > 1 else block
+        threads, chunk = self._split(cases.rows)
         _share(range(0, cases.rows, chunk), threads, lambda rows: self._work(cases, results, rows, chunk, threads))
         return results
+
+    def _split(self, rows: int) -> tuple[int, int]:
+        """How many threads to use, and how many rows each takes at a time: whole blocks, and several turns each."""
+        cost, block = self.program.cost, self._variant(self._numbers, rows, self._room)
+        affordable = self._room // Variant(block.query, Wide, block.lanes).workspace_bytes(self.program)
+        blocks = -(-rows // block.lanes)
+        threads = max(min(self._threads, rows * cost // _THREAD_COST, blocks, affordable), 1)
+        turn = min(_CHUNK_COST // (cost * block.lanes), blocks if threads == 1 else blocks // (4 * threads))
+        return threads, max(turn, 1) * block.lanes
 
     def _work(self, cases: Cases, results: Results, starts: Iterator[int], chunk: int, threads: int) -> None:
         try:
@@ -97,14 +102,13 @@ class Runner:
         self._idle.append(workspace)
 
     def _variant(self, numbers: type[NumberFormat], rows: int, room: int) -> Variant:
-        for lanes in _LANES:
+        """The most lanes that pay, and that fit in `room` bytes."""
+        most_room = min(room, _WIDEST_WORKSPACE) if numbers is Plain else 0
+        for lanes, limit in ((_MOST_LANES, most_room), (_LANES, room)) if rows > 1 else ():
             variant = Variant(self.program.query, numbers, lanes)
-            size = variant.workspace_bytes(self.program)
-            if lanes == _LANES[0] and (numbers is Wide or size > _WIDEST_WORKSPACE):
-                continue
-            if size <= room and rows > 1:
-                break
-        return variant
+            if variant.workspace_bytes(self.program) <= limit:
+                return variant
+        return Variant(self.program.query, numbers, 1)
 
     def _call(self, variant: Variant, codes: Ints, weights: Floats, results: Results, workspace: "_Workspace") -> Flags:
         doubtful = np.empty(len(codes), np.int32)

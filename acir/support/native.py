@@ -3,8 +3,8 @@
 numba's own cache has no checksums and needs a writable folder, so a damaged file or a read-only installation would
 stop acir from starting.
 
-The first run pays for every line under `@native`. Keep to scalar loops, and allocate arrays outside them: numpy
-functions take numba far longer to compile than loops do.
+The first run pays for every line under `@native`, so keep to scalar loops. They cannot allocate: numba's memory
+runtime is switched off, because starting it would add half a second to every command.
 """
 
 import inspect
@@ -22,17 +22,19 @@ from acir.support import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
 
 def native(function: Function) -> Function:
     """Compile on first call. The function may call `@helper` functions of its own module, and no others."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
     """Mark a function that only `@native` functions call."""
-    return cast(Function, numba.njit(inline="always")(function))
+    return cast(Function, numba.njit(inline="always", _nrt=False)(function))
 
 
 class _Cache(NullCache):  # type: ignore[misc]
@@ -40,7 +42,6 @@ class _Cache(NullCache):  # type: ignore[misc]
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         entry = cache.load("loops", self._key(signature, context.codegen()))
         return None if entry is None else CompileResult._rebuild(context, *pickle.loads(entry))
 
@@ -52,5 +53,5 @@ class _Cache(NullCache):  # type: ignore[misc]
         source = inspect.getsource(sys.modules[function.__module__])
         # numba freezes global numbers into the code, those imported from other modules too.
         frozen = {name: value for name, value in function.__globals__.items() if isinstance(value, int | float)}
-        toolchain = (sys.version, numba.__version__, codegen.magic_tuple())
+        toolchain = (sys.version, sorted(_OPTIONS.items()), numba.__version__, codegen.magic_tuple())
         return cache.fingerprint(source, frozen, function.__qualname__, str(signature), toolchain)
