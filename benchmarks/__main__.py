@@ -1,0 +1,27 @@
+"""Print the tables of docs/performance.md."""
+
+import argparse
+import platform
+
+import pyagrum
+
+from acir.runtime.jit import host
+from acir.runtime.machine import usable_cores
+from benchmarks import corpus, first_answer, throughput
+
+PARTS = {"throughput": (throughput.report, corpus.NINE), "first-answer": (first_answer.report, ("alarm", "munin2"))}
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("networks", nargs="*", help="bnlearn networks, in place of the usual ones")
+parser.add_argument("--only", choices=PARTS)
+arguments = parser.parse_args()
+if not corpus.folder().is_dir():
+    print(f"skipped: there is no corpus at {corpus.folder()}. Set ACIR_CORPUS.")
+    raise SystemExit
+
+print(f"{host()[1]}, {usable_cores()} cores, Python {platform.python_version()}, pyAgrum {pyagrum.__version__}")
+for part, (report, usual) in PARTS.items():
+    if arguments.only in (None, part):
+        print()
+        for line in report(arguments.networks or usual):
+            print(line, flush=True)

@@ -1,0 +1,107 @@
+"""All posteriors a second, beside pyAgrum, and on two threads."""
+
+import gzip
+import math
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyagrum
+
+import acir
+from benchmarks import corpus
+
+ROUNDS = 5
+SECONDS = 0.5
+"""About how long each side runs in each round."""
+
+MAX_CELLS = 25_000_000
+PEER_TOLERANCE = 1e-5
+"""pyAgrum reads a BIF file's numbers as float32, and does not renormalise its rows."""
+
+
+class Peer:
+    """One pyAgrum engine, built once."""
+
+    def __init__(self, network: "pyagrum.BayesNet", engine: type, names: Sequence[str]) -> None:
+        self.name = engine.__name__
+        self._network, self._engine = network, engine(network)
+        self._engine.setNumberOfThreads(1)
+        self._ids = [network.idFromName(name) for name in names]
+
+    def posteriors(self, rows: np.ndarray) -> list[list["pyagrum.Tensor"]]:
+        """Every variable's posterior for each row."""
+        results = []
+        for row in rows.tolist():
+            self._engine.setEvidence({node: code for node, code in zip(self._ids, row, strict=True) if code >= 0})
+            self._engine.makeInference()
+            results.append([self._engine.posterior(node) for node in self._ids])
+        return results
+
+
+def rate(run: Callable[[np.ndarray], object], rows: np.ndarray) -> float:
+    """Rows a second, for one call."""
+    start = time.perf_counter()
+    run(rows)
+    return len(rows) / (time.perf_counter() - start)
+
+
+def measure(name: str) -> dict[str, float]:
+    """The median rates over alternating rounds, after checking the answers."""
+    network = acir.load(corpus.path(name))
+    one, two = acir.compile(network, threads=1), acir.compile(network, threads=2)
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder) / f"{name}.bif"
+        plain.write_bytes(gzip.decompress(corpus.path(name).read_bytes()))
+        theirs = pyagrum.loadBN(str(plain))
+    names = [variable.name for variable in network.variables]
+    peers = [Peer(theirs, engine, names) for engine in (pyagrum.LazyPropagation, pyagrum.ShaferShenoyInference)]
+
+    probe = corpus.sample_rows(network, 256, seed=0)
+    one.marginals(probe)
+    most = MAX_CELLS // sum(len(variable.states) for variable in network.variables)
+    rows = corpus.sample_rows(network, min(max(int(SECONDS * rate(one.marginals, probe)), 512), most), seed=1)
+    answers = one.marginals(rows).array
+    if not np.array_equal(answers, two.marginals(rows).array):
+        raise SystemExit(f"{name}: one thread and two disagree")
+
+    sides = {"one": (one.marginals, rows), "two": (two.marginals, rows)}
+    difference = 0.0
+    for peer in peers:
+        count = min(max(int(SECONDS * rate(peer.posteriors, rows[:3])), 10), len(rows))
+        sides[peer.name] = peer.posteriors, rows[:count]
+        for row, posteriors in enumerate(peer.posteriors(rows[:count])):
+            expected = np.concatenate([posterior.toarray() for posterior in posteriors])
+            difference = max(difference, np.abs(answers[row] - expected).max())
+            if not np.allclose(answers[row], expected, rtol=0, atol=PEER_TOLERANCE):
+                raise SystemExit(f"{name}: row {row} differs from {peer.name}")
+
+    rounds = [{side: rate(run, batch) for side, (run, batch) in sides.items()} for _ in range(ROUNDS)]
+    medians = {side: statistics.median(rates[side] for rates in rounds) for side in sides}
+    best = max(medians[peer.name] for peer in peers)
+    return {**medians, "peer": best, "edges": one.stats.edges, "rows": len(rows), "difference": difference}
+
+
+def report(names: Sequence[str]) -> Iterator[str]:
+    """A Markdown table."""
+    pyagrum.setNumberOfThreads(1)
+    yield "| Network | Edges | Batch | acir rows/s | pyAgrum rows/s | Ratio | Two threads | Largest difference |"
+    yield "|---|--:|--:|--:|--:|--:|--:|--:|"
+    ratios, gains = [], []
+    for name in names:
+        found = measure(name)
+        ratios.append(found["one"] / found["peer"])
+        gains.append(found["two"] / found["one"])
+        yield (
+            f"| {name} | {found['edges']:,} | {found['rows']:,} | {_rounded(found['one'])} | {found['peer']:,.1f} "
+            f"| {_rounded(ratios[-1])}x | {gains[-1]:.2f}x | {found['difference']:.0e} |"
+        )
+    ratio, gain = map(statistics.geometric_mean, (ratios, gains))
+    yield f"| Geometric mean | | | | | **{_rounded(ratio)}x** | {gain:.2f}x | |"
+
+
+def _rounded(number: float) -> str:
+    return f"{round(number, 2 - math.floor(math.log10(number))):,.0f}"
