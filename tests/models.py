@@ -1,0 +1,122 @@
+"""Models for the tests: fixed ones, and hypothesis strategies."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+import acir
+from acir.ir import Factor, Network, Variable, parse_circuit
+
+BINARY = ["0", "1"]
+
+N1_BIF = """\
+network n1 {
+}
+variable A {
+  type discrete [ 2 ] { 0, 1 };
+}
+variable B {
+  type discrete [ 2 ] { 0, 1 };
+}
+probability ( A ) {
+  table 0.8, 0.2;
+}
+probability ( B | A ) {
+  (0) 0.9, 0.1;
+  (1) 0.3, 0.7;
+}
+"""
+
+
+def n1():
+    builder = acir.NetworkBuilder("n1").add("A", BINARY, [0.8, 0.2])
+    return builder.add("B", BINARY, [[0.9, 0.1], [0.3, 0.7]], parents=["A"]).build()
+
+
+def single(states, table=None):
+    """One variable X, uniform by default."""
+    return acir.NetworkBuilder().add("X", states, table or [1 / len(states)] * len(states)).build()
+
+
+def chain(length, keep=0.9):
+    builder = acir.NetworkBuilder().add("X0", BINARY, [0.5, 0.5])
+    for k in range(1, length):
+        builder.add(f"X{k}", BINARY, [[keep, 1 - keep], [1 - keep, keep]], parents=[f"X{k - 1}"])
+    return builder.build()
+
+
+def star(leaves, table):
+    """A fair hub H with children L0, L1, ..., which all have one table."""
+    builder = acir.NetworkBuilder().add("H", BINARY, [0.5, 0.5])
+    for k in range(leaves):
+        builder.add(f"L{k}", BINARY, table, parents=["H"])
+    return builder.build()
+
+
+def grid(side):
+    generator, builder = np.random.default_rng(0), acir.NetworkBuilder()
+    for row in range(side):
+        for column in range(side):
+            parents = [f"G{r}_{c}" for r, c in ((row - 1, column), (row, column - 1)) if min(r, c) >= 0]
+            builder.add(f"G{row}_{column}", BINARY, generator.dirichlet([1, 1], 2 ** len(parents)), parents)
+    return builder.build()
+
+
+def random_rows(network, rows, seed=0, observed=0.4):
+    generator = np.random.default_rng(seed)
+    codes = generator.integers(0, [len(v.states) for v in network.variables], (rows, len(network.variables)))
+    return np.where(generator.random(codes.shape) < observed, codes, -1)
+
+
+def _variables(draw, most):
+    sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=most))
+    return [Variable(f"V{k}", tuple(f"s{s}" for s in range(size))) for k, size in enumerate(sizes)]
+
+
+def _table(draw, shape, extreme):
+    """Weights with zeros and repeats, as real tables have. Each row has a positive entry."""
+    generator = np.random.default_rng(draw(st.integers(0, 2**32)))
+    table = draw(st.sampled_from([generator.random(shape), generator.integers(1, 3, shape).astype(float)]))
+    if extreme:
+        table = table * 10.0 ** -generator.choice([0, 0, 60, 150, 290], shape)
+    keep = np.arange(shape[-1]) == generator.integers(0, shape[-1], (*shape[:-1], 1))
+    return np.where(keep | (generator.random(shape) >= draw(st.sampled_from([0, 0.3, 1]))), table, 0.0)
+
+
+@st.composite
+def bayesian_networks(draw, most=6, extreme=False):
+    variables = _variables(draw, most)
+    order = draw(st.permutations(range(len(variables))))
+    factors = []
+    for position, child in enumerate(order):
+        parents = draw(st.permutations(order[:position]))[: draw(st.integers(0, 3))]
+        table = _table(draw, tuple(len(variables[v].states) for v in (*parents, child)), extreme)
+        factors.append(Factor((*parents, child), table / table.sum(axis=-1, keepdims=True)))
+    return Network(variables, factors, normalised=True)
+
+
+@st.composite
+def markov_networks(draw, extreme=False):
+    variables = _variables(draw, 5)
+    factors = []
+    for _ in range(draw(st.integers(0, 6))):
+        scope = draw(st.permutations(range(len(variables))))[: draw(st.integers(1, 3))]
+        table = _table(draw, tuple(len(variables[v].states) for v in scope), extreme)
+        table = table * draw(st.sampled_from([1.0, 1e250 if extreme else 7.0]))
+        table[(0,) * len(scope)] = 1.0  # So that some joint state has a weight.
+        factors.append(Factor(scope, table))
+    return Network(variables, factors)
+
+
+@st.composite
+def circuits(draw, ops=("add", "mul", "max"), outputs=3):
+    """Any DAG at all. Its constants are small and dyadic, so that folding them is exact."""
+    lines = ["variable x = a, b", "variable y = a, b, c", "parameters 0.5, 0.5, 3"]
+    leaves = [f"const {value}" for value in (0, 1, 0.5, 2, -1)] + [f"param {k}" for k in range(3)]
+    leaves += [f"indicator {name}" for name in ("x a", "x b", "y a", "y b", "y c")]
+    nodes = draw(st.lists(st.sampled_from(leaves), min_size=1, max_size=8))
+    for _ in range(draw(st.integers(0, 9))):
+        children = draw(st.lists(st.integers(0, len(nodes) - 1), min_size=1, max_size=4))
+        nodes.append(f"{draw(st.sampled_from(ops))} {', '.join(f'%{child}' for child in children)}")
+    returned = [len(nodes) - 1, *draw(st.lists(st.integers(0, len(nodes) - 1), max_size=outputs - 1))]
+    lines += [f"%{k} = {node}" for k, node in enumerate(nodes)]
+    return parse_circuit("\n".join([*lines, f"return {', '.join(f'%{k}' for k in returned)}"]))

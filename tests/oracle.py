@@ -1,0 +1,51 @@
+"""The reference evaluator: enumeration in exact fractions. It shares no code with the compiler."""
+
+import itertools
+import math
+from fractions import Fraction
+
+
+def joint(network):
+    """The probability of every joint state."""
+    weights = {
+        state: math.prod(Fraction(float(f.table[tuple(state[axis] for axis in f.scope)])) for f in network.factors)
+        for state in itertools.product(*(range(len(variable.states)) for variable in network.variables))
+    }
+    total = sum(weights.values())
+    return {state: Fraction(weight) / total for state, weight in weights.items()}
+
+
+def agreeing(states, codes, likelihoods=None):
+    """The joint states that a row of codes allows, weighted by `{variable: weights}`."""
+    return {
+        state: p * math.prod(Fraction(weights[state[v]]) for v, weights in (likelihoods or {}).items())
+        for state, p in states.items()
+        if all(code in (-1, value) for code, value in zip(codes, state, strict=True))
+    }
+
+
+def marginals(network, states):
+    """Every variable's posterior, side by side."""
+    total = sum(states.values())
+    return [
+        float(sum(p for state, p in states.items() if state[position] == value) / total) if total else math.nan
+        for position, variable in enumerate(network.variables)
+        for value in range(len(variable.states))
+    ]
+
+
+def log(fraction):
+    return math.log(fraction.numerator) - math.log(fraction.denominator) if fraction else -math.inf
+
+
+def evaluate(circuit, indicators, parameters=None):
+    """A circuit's outputs, for one value of each indicator and parameter."""
+    parameters = circuit.parameters if parameters is None else parameters
+    values = []
+    for node, (op, payload) in enumerate(zip(circuit.ops.tolist(), circuit.payload.tolist(), strict=True)):
+        below = [values[child] for child in circuit.children[circuit.offsets[node] : circuit.offsets[node + 1]]]
+        if op < 3:
+            values.append(Fraction(payload if op == 0 else (parameters, indicators)[op - 1][int(payload)]))
+        else:
+            values.append((sum, math.prod, max)[op - 3](below))
+    return [values[output] for output in circuit.outputs]

@@ -1,0 +1,57 @@
+"""Real networks, against the corpus's reference answers."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import acir
+
+BNLEARN = (
+    "alarm andes asia barley cancer diabetes earthquake hailfinder insurance link mildew munin munin1 munin2 munin4 "
+    "pathfinder sachs survey water win95pts"
+)
+FILES = {name: f"bnlearn/{name}.bif.gz" for name in BNLEARN.split()}
+FILES |= {name: f"formats/{name}" for name in ("dog-problem.bif", "hailfinder25.bif", "asia2.bif")}
+LARGE = ("barley", "diabetes", "link", "munin1")
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.large] * (n in LARGE)) for n in FILES])
+def test_reference_cases(compiled, corpus, name):
+    network = acir.load(corpus / "bn" / FILES[name])
+    kernel = compiled(network)
+    cases = json.loads(gzip.decompress((corpus / "bn" / "reference" / f"{name}.json.gz").read_bytes()))["cases"]
+    expected = [[c["marginals"][v.name][state] for v in kernel.variables for state in v.states] for c in cases]
+    logs = [case["log_pe"] for case in cases]
+    rows = np.array(
+        [[v.states.index(e[v.name]) if v.name in e else -1 for v in kernel.variables] for e in _evidence(cases)]
+    )
+    for posterior, chosen in ((kernel.marginals(rows), slice(None)), (kernel.marginals(cases[1]["evidence"]), 1)):
+        assert_allclose(posterior.array, expected[chosen], rtol=1e-9, atol=1e-300)
+        assert_allclose(posterior.log_prob, logs[chosen], rtol=0, atol=1e-9)
+    if name not in LARGE:
+        assert_allclose(kernel.log_prob(rows), logs, rtol=0, atol=1e-9)
+        _check_mpe(network, kernel.mpe(rows), rows)
+
+
+def _evidence(cases):
+    return [case["evidence"] for case in cases]
+
+
+def _check_mpe(network, best, rows):
+    """The state agrees with the evidence, has the probability claimed, and no change of one variable improves it."""
+    assert ((best.codes == rows) | (rows == -1)).all()
+    for codes, row, log_prob in zip(best.codes, rows, best.log_prob, strict=True):
+        assert sum(np.log(f.table[tuple(codes[list(f.scope)])]) for f in network.factors) == pytest.approx(log_prob)
+        scores = [np.ones(len(variable.states)) for variable in network.variables]
+        for factor in network.factors:
+            for free in factor.scope:
+                scores[free] *= factor.table[tuple(slice(None) if v == free else codes[v] for v in factor.scope)]
+        assert all(scores[v][codes[v]] >= scores[v].max() * (1 - 1e-9) for v in np.flatnonzero(row == -1))
+
+
+def test_a_noisy_gate_is_never_read_as_a_table(corpus):
+    with pytest.raises(acir.ModelError, match=r"carpo\.bif, line \d+: .* noisy gate"):
+        acir.load(corpus / "bn" / "formats" / "carpo.bif")

@@ -1,0 +1,190 @@
+"""Each form of evidence, and each form of result."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import acir
+from tests import models
+
+AWKWARD = ["a/b", "<5", "12+", "None", "=1+1", "é"]
+
+
+def chosen(kernel, value):
+    """The states of X that a value leaves possible, as a dict's value and as a cell alike."""
+    states = np.flatnonzero(kernel.marginals({"X": value})["X"]).tolist()
+    assert np.flatnonzero(kernel.marginals(pd.DataFrame({"X": [value]}))["X"][0]).tolist() == states
+    return states
+
+
+@pytest.mark.parametrize(
+    ("states", "value", "expected"),
+    [
+        *((AWKWARD, label, [k]) for k, label in enumerate(AWKWARD)),
+        (AWKWARD, "e\u0301", [5]),
+        (AWKWARD, "'=1+1", [4]),
+        (["yes", "no"], " NO ", [1]),
+        (["a", "A"], "A", [1]),
+        (["TRUE", "FALSE"], True, [0]),
+        (["TRUE", "FALSE"], np.False_, [1]),
+        (["1", "0"], 1, [0]),
+        (["1", "0"], 0.0, [1]),
+        (["0.1", "0.2"], np.float32(0.2), [1]),
+        (["NA", "b"], "NA", [0]),
+        *((["a", "b"], blank, [0, 1]) for blank in ("", " ", "?", "NA", "n/a", "None", None, math.nan, pd.NA)),
+        (AWKWARD, None, list(range(6))),
+    ],
+)
+def test_labels(compiled, states, value, expected):
+    assert chosen(compiled(models.single(states)), value) == expected
+
+
+@pytest.mark.parametrize(
+    ("states", "value", "message"),
+    [
+        (["low", "high"], 1, "never taken for an index"),
+        (["low", "high"], "hihg", "Did you mean 'high'.*'low', 'high'"),
+        (["0", "1"], True, "no state True"),
+        (["TRUE", "FALSE"], 1, "no state 1"),
+        (["ab", "AB"], "Ab", "could mean any"),
+        (["1", "1.0"], 1, "could mean any"),
+        (["a", "b"], ["a"], "a set means one of several"),
+        (["a", "b"], {"a", "c"}, "no state 'c'"),
+        (["a", "b"], {"a", None}, "None is not a state"),
+        (["a", "b"], acir.Likelihood([1, 2, 3]), "one weight for each of its 2 states"),
+        (["a", "b"], acir.Likelihood({"a": 1}), "one weight for each of its 2 states"),
+    ],
+)
+def test_bad_labels(compiled, states, value, message):
+    with pytest.raises(acir.EvidenceError, match=message):
+        compiled(models.single(states)).marginals({"X": value})
+
+
+@pytest.mark.parametrize("weights", [[math.nan, 1], [math.inf, 1], [[1, 2]], "ab", None])
+def test_bad_likelihoods(weights):
+    with pytest.raises(acir.EvidenceError, match="Likelihood takes"):
+        acir.Likelihood(weights)
+
+
+def test_likelihood_by_label(n1):
+    assert n1.log_prob({"B": acir.Likelihood({"1": 0.8, "0": 0.2})}) == pytest.approx(math.log(0.332))
+
+
+@pytest.mark.parametrize(
+    ("evidence", "message"),
+    [
+        ({"C": "1"}, "unknown variable 'C'.*'A', 'B'"),
+        ({"A": "1", "a": "0"}, "both name one variable"),
+        ([[0, 1]], "must be a dict"),
+        (pl.LazyFrame({"A": ["1"]}), "collect a lazy one"),
+        (pd.DataFrame({"id": [1]}), "none of the columns"),
+        (pd.DataFrame({"A": ["1"], "a ": ["1"]}), "both name the variable"),
+        (pd.DataFrame([["1", "1"]], columns=["A", "A"]), "two columns of one name"),
+        (pd.DataFrame({"A": ["1"], "B_": ["1"]}), "misspelling of the variable 'B'"),
+    ],
+)
+def test_bad_evidence(n1, evidence, message):
+    with pytest.raises(acir.EvidenceError, match=message):
+        n1.marginals(evidence)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"id": [7, 8, 9], "b": ["1", None, "0"]}),
+        pd.DataFrame({"B": pd.array([1, None, 0], "Int8")}),
+        pd.DataFrame({"B": pd.Categorical(["1", None, "0"], ["0", "1", "unused"])}),
+        pd.DataFrame({"B": [1, "?", "0"], "A": [None] * 3}),
+        pl.DataFrame({"B": ["1", None, "0"]}),
+        pl.DataFrame({"B": [1, None, 0], "A": [None] * 3}),
+        pl.DataFrame({"B": ["1", None, "0"]}, {"B": pl.Categorical}),
+        pa.table({"B": pa.chunked_array([["1"], ["", "0"]])}),
+        pa.record_batch({"B": [1.0, None, 0.0]}),
+    ],
+)
+def test_frames(n1, frame):
+    assert_allclose(n1.marginals(frame)["A"][:, 1], [7 / 11, 0.2, 1 / 13])
+    assert n1.marginals(frame[:0])["A"].shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        *(lambda rows, dtype=dtype: rows.astype(dtype) for dtype in ("i1", "i2", "i4", ">i4", ">i8")),
+        np.asfortranarray,
+        lambda rows: np.repeat(rows, 2, axis=0)[::2],
+        lambda rows: rows[::-1, ::-1].copy()[::-1, ::-1],
+        lambda rows: np.ma.masked_less(rows, 0).astype(np.uint8),
+    ],
+)
+def test_any_integer_array(n1, convert):
+    rows = models.random_rows(models.n1(), 300)
+    assert_array_equal(n1.marginals(convert(rows)).array, n1.marginals(rows).array)
+
+
+def test_an_unsigned_code_does_not_wrap_to_unobserved(n1):
+    with pytest.raises(acir.EvidenceError, match="is no state"):
+        n1.log_prob(np.array([[0, 2**64 - 1]], np.uint64))
+
+
+def test_the_first_bad_code_of_a_large_array_is_named(compiled):
+    rows = np.zeros((400_000, 2), np.int8)
+    rows[[250_001, 390_000], 1] = 2
+    with pytest.raises(acir.EvidenceError, match="row 250001, column 1"):
+        compiled(models.n1(), threads=2).marginals(rows)
+
+
+def test_evidence_on_what_was_not_declared_observable(compiled):
+    kernel = compiled(models.n1(), observable=["B"])
+    for evidence in ({"A": "1"}, {"A": {"1"}}, np.array([[1, -1]]), pd.DataFrame({"A": ["1"]})):
+        with pytest.raises(acir.EvidenceError, match="only 'B' observable"):
+            kernel.marginals(evidence)
+
+
+def test_declaring_variables_shrinks_the_circuit(compiled):
+    assert compiled(models.chain(50), observable="X3", targets="X0").stats.edges < compiled(models.chain(5)).stats.edges
+
+
+def test_results(n1):
+    frame = pd.DataFrame({"B": ["1", "0"]}, index=["ann", "bob"])
+    table = n1.marginals(frame, targets=["B", "A"]).to_pandas()
+    assert list(table) == ["log_prob", "B=0", "B=1", "A=0", "A=1"]
+    assert_allclose(table.loc["ann"], [math.log(0.22), 0, 1, 4 / 11, 7 / 11])
+    assert n1.mpe(frame).to_pandas().loc["bob"].tolist() == [pytest.approx(math.log(0.72)), "0", "0"]
+    posterior = n1.marginals({"B": "1"}, targets="A")
+    assert posterior.to_dict() == {"A": {"0": pytest.approx(4 / 11), "1": pytest.approx(7 / 11)}}
+    assert (type(posterior.log_prob), posterior["A"].dtype, "B" in posterior) == (float, np.float64, False)
+    with pytest.raises(acir.AcirError, match="unknown variable 'B'"):
+        posterior["B"]
+
+
+def test_threads_share_a_kernel(compiled):
+    network = models.grid(5)
+    kernel, batches = compiled(network, threads=2), [models.random_rows(network, 3000, seed) for seed in range(12)]
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(kernel.marginals, batches))
+    alone = compiled(network, threads=1)
+    for rows, posterior in zip(batches, found, strict=True):
+        assert_array_equal(posterior.array, alone.marginals(rows).array)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threads": 0}, "threads must be"),
+        ({"max_memory": "1GB"}, "max_memory must be"),
+        ({"max_memory": 100}, "too large"),
+        ({"targets": ["C"]}, "targets: unknown variable 'C'"),
+        ({"passes": "coalesce"}, "must be a list"),
+        ({"device": "tpu"}, "no device 'tpu'"),
+    ],
+)
+def test_bad_options(compiled, options, message):
+    with pytest.raises(acir.AcirError, match=message):
+        compiled(models.n1(), **options)

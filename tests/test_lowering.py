@@ -1,0 +1,53 @@
+"""Plans, written-out circuits and schedules."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+import acir
+from acir.lowering import annealing, planning
+from acir.lowering.schedule import schedule
+from acir.lowering.writeout import count_edges, write_out
+from acir.passes import SplitProducts
+from tests import models
+
+
+def tensors(network):
+    return planning.tensors_of(network, {variable.name for variable in network.variables})
+
+
+@given(models.bayesian_networks() | models.markov_networks())
+def test_a_plan_is_priced_before_it_is_built(network):
+    plan = planning.search(tensors(network))
+    assert write_out(plan).edges == count_edges(plan) <= plan.price.edges
+
+
+def test_the_search_is_seeded():
+    first, second = (planning.search(tensors(models.grid(7))) for _ in range(2))
+    assert np.array_equal(first.steps, second.steps)
+
+
+def test_annealing_repairs_a_poor_order():
+    chain = tensors(models.chain(12))
+    order = np.random.default_rng(0).permutation(len(chain.leaves))
+    poor = chain.plan(np.array([order[:2], *([len(order) + k, leaf] for k, leaf in enumerate(order[2:]))]))
+    assert annealing.cost(annealing.anneal(poor, 500, 0.5, seed=0)) < annealing.cost(poor) / 10
+
+
+@pytest.mark.parametrize("steps", [[[0, 1], [2, 3]], [[0, 1], [2, 3], [4, 4]], [[0, 5], [1, 2], [3, 4]]])
+def test_steps_that_are_no_tree(steps):
+    with pytest.raises(acir.ModelError, match="one tree"):
+        tensors(models.n1()).plan(np.array(steps))
+
+
+def test_a_sparse_network_is_priced_without_its_zeros():
+    states = [str(k) for k in range(60)]
+    builder = acir.NetworkBuilder().add("X0", states, np.full(60, 1 / 60))
+    for k in range(1, 30):
+        builder.add(f"X{k}", states, np.eye(60), [f"X{k - 1}"])
+    assert acir.compile(builder.build(), max_memory=3_000_000).marginals({"X29": "7"})["X0"][7] == 1
+
+
+def test_slots_are_reused():
+    circuit = SplitProducts().run(acir.compile(models.grid(7)).circuit)
+    assert schedule(circuit).slots < schedule(circuit, reuse_slots=False).slots / 3

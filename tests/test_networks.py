@@ -1,0 +1,86 @@
+"""The builder, and the network level of the IR."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import acir
+from acir.ir import Factor, Network, Variable
+from acir.passes import Prune
+from tests import models
+from tests.models import BINARY
+
+X = Variable("X", ("0", "1"))
+
+
+@pytest.mark.parametrize("table", [[[0.9, 0.1], [0.3, 0.7]], {"1": [0.3, 0.7], ("0",): [0.909, 0.101]}])
+def test_tables_as_rows_or_by_label(table):
+    network = acir.NetworkBuilder().add("B", BINARY, table, parents="A").add("A", BINARY, [0.8, 0.2]).build()
+    assert network.factors[0].scope == (1, 0)
+    assert_allclose(network.factors[0].table, [[0.9, 0.1], [0.3, 0.7]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("A", BINARY, [0.5, 0.5]), "added twice"),
+        (("B", BINARY, [0.5, 0.53]), "sums to 1.03"),
+        (("B", BINARY, [math.nan, 1]), "NaN"),
+        (("B", BINARY, [-0.01, 1]), "negative"),
+        (("B", BINARY, [[1, 0], [1]], ["A"]), "rows of one length"),
+        (("B", BINARY, [1, 0], ["A"]), r"needs \(2, 2\)"),
+        (("B", BINARY, {"0": [1, 0]}, ["A"]), r"P\(B \| A=1\) is missing"),
+        (("B", BINARY, [1, 0], ["C"]), "unknown parent 'C'"),
+        (("B", BINARY, [1, 0], ["B"]), "cycle"),
+        (("B", {"0", "1"}, [1, 0]), "in order"),
+        (("B", [0, 1], [1, 0]), "list of strings"),
+        (("B", [], []), "at least one state"),
+        ((" ", BINARY, [1, 0]), "not blank"),
+    ],
+)
+def test_builder_mistakes(arguments, message):
+    with pytest.raises(acir.ModelError, match=message):
+        acir.NetworkBuilder().add("A", BINARY, [0.5, 0.5]).add(*arguments).build()
+
+
+def test_builder_cycle():
+    builder = acir.NetworkBuilder().add("A", BINARY, np.eye(2), ["B"]).add("B", BINARY, np.eye(2), ["A"])
+    with pytest.raises(acir.ModelError, match="cycle: A -> B -> A"):
+        builder.build()
+
+
+def test_the_ir_holds_plain_weights():
+    weights = np.array([2.0, 6.0])
+    network = Network([X], [Factor([0], weights)])
+    weights[0] = 0
+    assert network.factors[0].table.tolist() == [2, 6]
+    assert acir.compile(network).log_prob({"X": "1"}) == pytest.approx(math.log(0.75))
+
+
+@pytest.mark.parametrize(
+    ("factors", "normalised", "message"),
+    [
+        ([Factor([1], [1, 1])], False, "positions of variables"),
+        ([Factor([0], [1, 1, 1])], False, "shape"),
+        ([Factor([0], [1, math.inf])], False, "infinity"),
+        ([Factor([0], [0.5, 0.51])], True, "do not sum to 1"),
+        ([], True, "exactly one factor"),
+    ],
+)
+def test_malformed_networks(factors, normalised, message):
+    with pytest.raises(acir.ModelError, match=message):
+        Network([X], factors, normalised)
+
+
+@pytest.mark.parametrize(("weights", "message"), [([0, 0], "defines no distribution"), ([2, -1], "non-negativity")])
+def test_weights_that_are_no_distribution(weights, message):
+    with pytest.raises(acir.AcirError, match=message):
+        acir.compile(Network([X], [Factor([0], weights)])).marginals()
+
+
+def test_prune_keeps_ancestors_and_only_in_a_bayesian_network():
+    chain, prune = models.chain(5), Prune(frozenset({"X2"}))
+    assert [variable.name for variable in prune.run(chain).variables] == ["X0", "X1", "X2"]
+    assert len(prune.run(Network(chain.variables, chain.factors)).variables) == 5

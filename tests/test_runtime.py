@@ -1,0 +1,92 @@
+"""Generated code, its cache, and the limits that it runs within."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import acir
+from acir.backends.llvm import print_llvm
+from acir.lowering.generate import Variant, generate
+from acir.lowering.numbers import Plain, Wide
+from acir.lowering.program import Query
+from acir.runtime import jit
+from acir.support import cache
+from tests import models
+
+COMMAND = [sys.executable, "-m", "acir", "query", str(acir.example_path()), "-e", "Starts=no", "--json"]
+
+
+def answers(folder, processes=1):
+    environment = {**os.environ, "ACIR_CACHE_DIR": str(folder)}
+    running = [subprocess.Popen(COMMAND, env=environment, stdout=subprocess.PIPE) for _ in range(processes)]
+    return [json.loads(process.communicate()[0]) for process in running]
+
+
+def test_the_cache_survives_concurrent_writers_and_corruption(tmp_path):
+    first, *others = answers(tmp_path, processes=3)
+    assert others == [first, first]
+    entries = sorted(tmp_path.glob("*/*"))
+    assert {entry.parent.name for entry in entries} == {"kernels", "loops", "plans"}
+
+    written = [entry.stat().st_mtime_ns for entry in entries]
+    assert answers(tmp_path) == [first]
+    assert [entry.stat().st_mtime_ns for entry in entries] == written
+
+    for number, entry in enumerate(entries):
+        data = entry.read_bytes()
+        entry.write_bytes([b"", data[: len(data) // 2], data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]][number % 3])
+    assert answers(tmp_path) == [first]
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("ACIR_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    cache.store("plans", "key", b"contents")
+    assert cache.load("plans", "key") is None
+    assert acir.compile(models.chain(11)).log_prob({"X10": "1"}) == pytest.approx(np.log(0.5))
+
+
+def test_an_entry_under_another_key_is_a_miss(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACIR_CACHE_DIR", str(tmp_path))
+    cache.store("plans", "first", b"contents")
+    assert cache.load("plans", "first") == b"contents"
+    (tmp_path / "plans" / "first").rename(tmp_path / "plans" / "second")
+    assert cache.load("plans", "second") is None
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "machine"),
+    [
+        ("x86_64-unknown-linux-gnu", "x86-64", 62),
+        ("x86_64-unknown-linux-gnu", "skylake-avx512", 62),
+        ("aarch64-unknown-linux-gnu", "neoverse-n1", 183),
+    ],
+)
+@pytest.mark.parametrize(("query", "numbers"), [(Query.MARGINALS, Plain), (Query.MPE, Wide)])
+def test_kernels_compile_for_other_processors(query, numbers, triple, cpu, machine):
+    source = print_llvm(generate(Variant(query, numbers, 8)))
+    assert "<8 x double>" in source
+    code = jit.emit_object(source, triple, cpu, "")
+    assert (code[:4], code[18]) == (b"\x7fELF", machine)
+
+
+def test_a_row_does_not_depend_on_its_neighbours_or_on_threads():
+    network = models.grid(6)
+    rows = models.random_rows(network, 20_001)
+    whole = acir.compile(network, threads=1).marginals(rows).array
+    kernel = acir.compile(network, threads=3)
+    assert_array_equal(kernel.marginals(rows).array, whole)
+    assert_array_equal(kernel.marginals(rows[5:6]).array, whole[5:6])
+
+
+def test_a_query_over_the_budget_leaves_the_others_usable():
+    network = models.grid(8)
+    kernel = acir.compile(network, max_memory=80 * acir.compile(network).stats.edges)
+    with pytest.raises(acir.TooLarge, match=r"marginals is too large.*raise max_memory"):
+        kernel.marginals()
+    assert kernel.log_prob() == pytest.approx(0, abs=1e-12)
