@@ -18,7 +18,7 @@ ROUNDS = 5
 SECONDS = 0.5
 """About how long each side runs in each round."""
 
-MAX_CELLS = 25_000_000
+MAX_CELLS = 50_000_000
 PEER_TOLERANCE = 1e-5
 """pyAgrum reads a BIF file's numbers as float32, and does not renormalise its rows."""
 
@@ -49,6 +49,16 @@ def rate(run: Callable[[np.ndarray], object], rows: np.ndarray) -> float:
     return len(rows) / (time.perf_counter() - start)
 
 
+def steady_rate(run: Callable[[np.ndarray], object], rows: np.ndarray) -> float:
+    """Rows a second, over repeated calls. The first is not timed: it pays for memory that the other side gave up."""
+    run(rows)
+    calls, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < SECONDS:
+        run(rows)
+        calls += 1
+    return calls * len(rows) / elapsed
+
+
 def measure(name: str) -> dict[str, float]:
     """The median rates over alternating rounds, after checking the answers."""
     network = acir.load(corpus.path(name))
@@ -71,7 +81,7 @@ def measure(name: str) -> dict[str, float]:
     sides = {"one": (one.marginals, rows), "two": (two.marginals, rows)}
     difference = 0.0
     for peer in peers:
-        count = min(max(int(SECONDS * rate(peer.posteriors, rows[:3])), 10), len(rows))
+        count = min(max(int(SECONDS / 2 * rate(peer.posteriors, rows[:3])), 5), len(rows))
         sides[peer.name] = peer.posteriors, rows[:count]
         for row, posteriors in enumerate(peer.posteriors(rows[:count])):
             expected = np.concatenate([posterior.toarray() for posterior in posteriors])
@@ -79,7 +89,7 @@ def measure(name: str) -> dict[str, float]:
             if not np.allclose(answers[row], expected, rtol=0, atol=PEER_TOLERANCE):
                 raise SystemExit(f"{name}: row {row} differs from {peer.name}")
 
-    rounds = [{side: rate(run, batch) for side, (run, batch) in sides.items()} for _ in range(ROUNDS)]
+    rounds = [{side: steady_rate(run, batch) for side, (run, batch) in sides.items()} for _ in range(ROUNDS)]
     medians = {side: statistics.median(rates[side] for rates in rounds) for side in sides}
     best = max(medians[peer.name] for peer in peers)
     return {**medians, "peer": best, "edges": one.stats.edges, "rows": len(rows), "difference": difference}

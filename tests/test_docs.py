@@ -1,0 +1,48 @@
+"""The docs' examples give the output that they show, and their links lead somewhere."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", re.MULTILINE)
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@each_page
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONUTF8", "1")
+    names = {}
+    for language, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        assert language in ("pycon", "console", "sh", "text"), "write an example so that it can be checked"
+        if language == "pycon":
+            example = doctest.DocTestParser().get_doctest(text, names, page.name, None, 0)
+            assert not doctest.DocTestRunner(optionflags=FLAGS).run(example, clear_globs=False).failed
+            names = example.globs
+        for command, shown in COMMAND.findall(text) if language == "console" else ():
+            printed = subprocess.check_output(command.replace("\n> ", "\n"), shell=True, encoding="utf-8")
+            assert doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)

@@ -1,0 +1,32 @@
+"""The package as users get it."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_answers_a_query_with_no_compiler(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True)
+    (wheel,) = tmp_path.glob("acir-*-py3-none-any.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path)
+    assert (tmp_path / "acir" / "py.typed").exists()
+    script = """
+import acir, json
+print(json.dumps([acir.__file__, acir.compile(acir.load(acir.example_path())).log_prob()]))
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env={**os.environ, "PATH": ""})
+    assert json.loads(output) == [str(tmp_path / "acir" / "__init__.py"), pytest.approx(0, abs=1e-12)]
+
+
+def test_importing_and_asking_for_help_load_nothing_heavy():
+    script = "import sys, acir, acir.cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "numba", "llvmlite", "pyarrow", "pandas", "lark"} & set(loaded)
