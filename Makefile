@@ -2,9 +2,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+INSTALL := python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint bench
+# For the targets that need a GPU. `make test-gpu GPU_PYTHON=python3` uses an environment that is already set up.
+CUDA ?= cuda13
+GPU_VENV := $(VENV)-$(CUDA)
+GPU_PYTHON ?= $(GPU_VENV)/bin/python
+GPU_READY := $(if $(filter $(GPU_VENV)/%,$(GPU_PYTHON)),$(GPU_VENV)/has-acir)
+GPU_TESTS := $(GPU_PYTHON) -m pytest --device=cuda tests/cuda/test_device.py
+
+.PHONY: demo test lint bench test-gpu sanitize-gpu bench-gpu
 
 demo: $(VENV)/has-acir
 	$(BIN)/acir query acir/examples/car.bif -e Starts=no -e Lights=dim
@@ -21,11 +28,26 @@ lint: $(VENV)/has-dev
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks
 
+test-gpu: $(GPU_READY)
+	$(GPU_TESTS) tests/queries
+
+# The tests that run out of memory rely on cupy's pool, which hides overruns; so the rest run without it.
+sanitize-gpu: $(GPU_READY)
+	compute-sanitizer --error-exitcode 1 $(GPU_TESTS) --no-pool -m "not large" -k "not memory"
+
+bench-gpu: $(GPU_READY)
+	$(GPU_PYTHON) -m benchmarks.gpu
+
+$(GPU_VENV)/has-acir: pyproject.toml
+	$(PYTHON) -m venv $(GPU_VENV)
+	$(GPU_VENV)/bin/$(INSTALL) ".[test,$(CUDA)]"
+	touch $@
+
 $(VENV)/has-acir: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) .
+	$(BIN)/$(INSTALL) .
 	touch $@
 
 $(VENV)/has-%: $(VENV)/has-acir
-	$(INSTALL) ".[$*]"
+	$(BIN)/$(INSTALL) ".[$*]"
 	touch $@

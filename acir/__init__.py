@@ -9,7 +9,16 @@ Everything but the errors is imported when it is first used, so that `import aci
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from acir.errors import AcirError, EvidenceError, FileError, ImpossibleEvidence, ModelError, TooLarge, VerifyError
+from acir.errors import (
+    AcirError,
+    DeviceError,
+    EvidenceError,
+    FileError,
+    ImpossibleEvidence,
+    ModelError,
+    TooLarge,
+    VerifyError,
+)
 
 if TYPE_CHECKING:
     from acir.examples import example_path
@@ -21,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AcirError",
+    "DeviceError",
     "EvidenceError",
     "Explanation",
     "FileError",

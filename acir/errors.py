@@ -21,6 +21,10 @@ class ImpossibleEvidence(EvidenceError):
     """The evidence has probability exactly zero, so it has no posterior."""
 
 
+class DeviceError(AcirError):
+    """A device is missing, or has failed."""
+
+
 class TooLarge(AcirError):
     """The job would exceed the memory budget or a stated limit."""
 

@@ -1,11 +1,9 @@
 """All posteriors a second, beside pyAgrum, and on two threads."""
 
 import gzip
-import math
 import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +11,9 @@ import pyagrum
 
 import acir
 from benchmarks import corpus
+from benchmarks.timing import median_rates, rate, rounded
 
-ROUNDS = 5
+ROUNDS = 7
 SECONDS = 0.5
 """About how long each side runs in each round."""
 
@@ -40,23 +39,6 @@ class Peer:
             self._engine.makeInference()
             results.append([self._engine.posterior(node) for node in self._ids])
         return results
-
-
-def rate(run: Callable[[np.ndarray], object], rows: np.ndarray) -> float:
-    """Rows a second, for one call."""
-    start = time.perf_counter()
-    run(rows)
-    return len(rows) / (time.perf_counter() - start)
-
-
-def steady_rate(run: Callable[[np.ndarray], object], rows: np.ndarray) -> float:
-    """Rows a second, over repeated calls. The first is not timed: it pays for memory that the other side gave up."""
-    run(rows)
-    calls, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SECONDS:
-        run(rows)
-        calls += 1
-    return calls * len(rows) / elapsed
 
 
 def measure(name: str) -> dict[str, float]:
@@ -89,8 +71,7 @@ def measure(name: str) -> dict[str, float]:
             if not np.allclose(answers[row], expected, rtol=0, atol=PEER_TOLERANCE):
                 raise SystemExit(f"{name}: row {row} differs from {peer.name}")
 
-    rounds = [{side: steady_rate(run, batch) for side, (run, batch) in sides.items()} for _ in range(ROUNDS)]
-    medians = {side: statistics.median(rates[side] for rates in rounds) for side in sides}
+    medians = median_rates(sides, ROUNDS, SECONDS)
     best = max(medians[peer.name] for peer in peers)
     return {**medians, "peer": best, "edges": one.stats.edges, "rows": len(rows), "difference": difference}
 
@@ -106,12 +87,8 @@ def report(names: Sequence[str]) -> Iterator[str]:
         ratios.append(found["one"] / found["peer"])
         gains.append(found["two"] / found["one"])
         yield (
-            f"| {name} | {found['edges']:,} | {found['rows']:,} | {_rounded(found['one'])} | {found['peer']:,.1f} "
-            f"| {_rounded(ratios[-1])}x | {gains[-1]:.2f}x | {found['difference']:.0e} |"
+            f"| {name} | {found['edges']:,} | {found['rows']:,} | {rounded(found['one'])} | {found['peer']:,.1f} "
+            f"| {rounded(ratios[-1])}x | {gains[-1]:.2f}x | {found['difference']:.0e} |"
         )
     ratio, gain = map(statistics.geometric_mean, (ratios, gains))
-    yield f"| Geometric mean | | | | | **{_rounded(ratio)}x** | {gain:.2f}x | |"
-
-
-def _rounded(number: float) -> str:
-    return f"{round(number, 2 - math.floor(math.log10(number))):,.0f}"
+    yield f"| Geometric mean | | | | | **{rounded(ratio)}x** | {gain:.2f}x | |"

@@ -1,4 +1,6 @@
+import importlib
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,11 +10,36 @@ from hypothesis import HealthCheck, settings
 import acir
 from acir.cli.main import commands
 from tests import models
+from tests.cuda import shim
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["cpu", "cuda", "shim"],
+        default="cpu",
+        help="where the tests of queries run; shim is the CUDA backend on the host",
+    )
+    parser.addoption("--no-pool", action="store_true", help="give each array on the GPU an allocation of its own")
+
+
+def pytest_configure(config):
+    if config.getoption("device") == "shim":
+        shim.install()
+    if config.getoption("no_pool"):
+        importlib.import_module("cupy").cuda.set_allocator(None)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests that need what this run lacks."""
+    lacking = {"cpu": {"cupy", "shim"}, "cuda": {"shim"}, "shim": set()}[config.getoption("device")]
+    config.hook.pytest_deselected(items=[item for item in items if lacking & set(item.fixturenames)])
+    items[:] = [item for item in items if not lacking & set(item.fixturenames)]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,9 +58,21 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
-def compiled():
-    """`acir.compile`, for the tests of queries."""
-    return acir.compile
+def compiled(pytestconfig):
+    """`acir.compile`, for the device that is being tested."""
+    return partial(acir.compile, device="cpu" if pytestconfig.getoption("device") == "cpu" else "cuda")
+
+
+@pytest.fixture(scope="session")
+def cupy():
+    """cupy, or its stand-in."""
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture(name="shim")
+def _shim():
+    shim.launches.clear()
+    return shim
 
 
 @pytest.fixture(scope="session")

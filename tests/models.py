@@ -67,6 +67,19 @@ def random_rows(network, rows, seed=0, observed=0.4):
     return np.where(generator.random(codes.shape) < observed, codes, -1)
 
 
+class Foreign:
+    """An array of some other library, which speaks only DLPack."""
+
+    def __init__(self, array, device=None):
+        self._array, self._device = array, device
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._device or self._array.__dlpack_device__()
+
+
 def _variables(draw, most):
     sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=most))
     return [Variable(f"V{k}", tuple(f"s{s}" for s in range(size))) for k, size in enumerate(sizes)]

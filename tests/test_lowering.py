@@ -6,7 +6,7 @@ from hypothesis import given
 
 import acir
 from acir.lowering import annealing, planning
-from acir.lowering.schedule import schedule
+from acir.lowering.schedule import Reuse, schedule
 from acir.lowering.writeout import count_edges, write_out
 from acir.passes import SplitProducts
 from tests import models
@@ -50,4 +50,4 @@ def test_a_sparse_network_is_priced_without_its_zeros():
 
 def test_slots_are_reused():
     circuit = SplitProducts().run(acir.compile(models.grid(7)).circuit)
-    assert schedule(circuit).slots < schedule(circuit, reuse_slots=False).slots / 3
+    assert schedule(circuit).slots < schedule(circuit, Reuse.NEVER).slots / 3

@@ -17,6 +17,7 @@ from acir.passes import (
     PassManager,
     RemoveDead,
     SplitProducts,
+    SplitSums,
     SumToMax,
     default_passes,
 )
@@ -85,14 +86,18 @@ def test_folding_never_underflows_overflows_or_cancels(op, first, second):
     check_pass(FoldConstants(), text, text)
 
 
-@pytest.mark.parametrize("step", [RemoveDead(), FoldConstants(), Coalesce(), SplitProducts(), Layerize(), Layerize(3)])
+@pytest.mark.parametrize(
+    "step", [RemoveDead(), FoldConstants(), Coalesce(), SplitProducts(), SplitSums(2), Layerize(), Layerize(3)]
+)
 @settings(max_examples=150)
 @given(circuit=models.circuits())
 def test_passes_keep_values(step, circuit):
     assert oracle.evaluate(step.run(circuit), POINT) == oracle.evaluate(circuit, POINT)
 
 
-@pytest.mark.parametrize("step", [*default_passes(), SplitProducts(), Layerize(), SumToMax(), Differentiate()])
+@pytest.mark.parametrize(
+    "step", [*default_passes(), SplitProducts(), SplitSums(2), Layerize(), SumToMax(), Differentiate()]
+)
 @settings(max_examples=20)
 @given(network=models.bayesian_networks())
 def test_passes_keep_what_they_claim(step, network):
@@ -104,6 +109,7 @@ def test_passes_keep_what_they_claim(step, network):
 @given(models.circuits())
 def test_what_passes_achieve(circuit):
     assert set(SplitProducts().run(circuit).select(Op.MUL).arities) <= {2}
+    assert set(SplitSums(2).run(circuit).select(Op.ADD).arities) <= {1, 2}
     merged = Coalesce().run(circuit)
     everything = shapes(replace(merged, outputs=np.arange(len(merged))))
     assert len(set(map(repr, everything))) == len(merged)

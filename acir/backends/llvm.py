@@ -8,8 +8,7 @@ import struct
 
 from acir.ir.kernel import Buffer, Function, Instruction, Local, Loop, Primitive, Statement, Switch, Type, Value
 
-_TYPES = {Type.BOOL: "i1", Type.INT32: "i32", Type.INT64: "i64", Type.FLOAT64: "double"}
-_BYTES = {Type.BOOL: 0, Type.INT32: 4, Type.INT64: 8, Type.FLOAT64: 8}
+_TYPES = {Type.BOOL: "i1", Type.INT32: "i32", Type.INT64: "i64", Type.FLOAT32: "float", Type.FLOAT64: "double"}
 
 _BINARY = {  # For integers, and for floats.
     Primitive.ADD: ("add", "fadd"),
@@ -95,7 +94,7 @@ class _Printer:
         type, typed = self._type(result), [self._typed(operand) for operand in operands]
         match primitive:
             case Primitive.FMA:
-                name = f"@llvm.fmuladd.{f'v{self.function.lanes}' if result.varying else ''}f64"
+                name = f"@llvm.fmuladd.{f'v{self.function.lanes}' if result.varying else ''}f{8 * result.type.size}"
                 self.declarations[f"declare {type} {name}({type}, {type}, {type})"] = None
                 return f"call {type} {name}({', '.join(typed)})"
             case Primitive.SELECT:
@@ -104,19 +103,20 @@ class _Printer:
                 return f"bitcast {typed[0]} to {type}"
             case Primitive.CONVERT:
                 source = operands[0].type
-                kind = "zext" if source is Type.BOOL else "sext" if _BYTES[source] < _BYTES[result.type] else "trunc"
+                narrowing, widening = ("fptrunc", "fpext") if source.is_float else ("trunc", "sext")
+                kind = "zext" if source is Type.BOOL else widening if source.size < result.type.size else narrowing
                 return f"{kind} {typed[0]} to {type}"
             case Primitive.BROADCAST:
                 first = self._temporary(f"insertelement {type} poison, {typed[0]}, i32 0")
                 return f"shufflevector {type} {first}, {type} poison, <{self.function.lanes} x i32> zeroinitializer"
             case Primitive.LANE:
                 return f"add {type} zeroinitializer, <{', '.join(f'i64 {n}' for n in range(self.function.lanes))}>"
-        return f"{_BINARY[primitive][operands[0].type is Type.FLOAT64]} {typed[0]}, {self._value(operands[1])}"
+        return f"{_BINARY[primitive][operands[0].type.is_float]} {typed[0]}, {self._value(operands[1])}"
 
     def _access(self, instruction: Instruction, buffer: Buffer) -> str:
         primitive, result, operands = instruction.primitive, instruction.result, instruction.operands
         element, value = _TYPES[buffer.type], operands[-1] if result is None else result
-        align = f"align {_BYTES[buffer.type]}"
+        align = f"align {buffer.type.size}"
 
         def address(base: str, index: str) -> str:
             return self._temporary(f"getelementptr {element}, ptr {base}, {index}")
@@ -152,7 +152,7 @@ class _Printer:
     def _value(self, value: Value) -> str:
         if value.literal is None:
             return f"%{value.name}"
-        is_float = value.type is Type.FLOAT64
+        is_float = value.type.is_float
         text = f"0x{struct.pack('>d', value.literal).hex().upper()}" if is_float else str(int(value.literal))
         return f"splat ({_TYPES[value.type]} {text})" if value.varying else text
 

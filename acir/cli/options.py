@@ -25,6 +25,7 @@ class ModelOptions:
     observable: tuple[str, ...]
     target: tuple[str, ...]
     device: str
+    precision: str
     threads: int | None
     max_memory: int | None
 
@@ -41,7 +42,8 @@ class ModelOptions:
 
         given = {"observable": _names(model, self.observable), "targets": _names(model, self.target)}
         options: dict[str, Any] = defaults | {key: names for key, names in given.items() if names}
-        return compile(model, device=self.device, threads=self.threads, max_memory=self.max_memory, **options)
+        options |= {"threads": self.threads, "max_memory": self.max_memory}
+        return compile(model, device=self.device, precision=self.precision, **options)
 
 
 def _names(model: Model, values: tuple[str, ...]) -> list[str]:
@@ -64,7 +66,8 @@ _OPTIONS = (
     click.option("--target", multiple=True, metavar="VAR", help="A variable whose posterior is wanted; default all."),
     click.option("--observable", multiple=True, metavar="VAR", help="A variable that evidence may name; default all."),
     click.option("--format", metavar="FORMAT", help="The model's format, if its extension does not say."),
-    click.option("--device", default="cpu", metavar="cpu", help="Where kernels run."),
+    click.option("--device", default="cpu", metavar="cpu|cuda", help="Where kernels run; default cpu."),
+    click.option("--precision", default="float64", metavar="float64|float32", help="Default float64."),
     click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Default: all usable cores."),
     click.option(
         "--max-memory", callback=_size, metavar="SIZE", help="Such as 8GB; default half of what is available."

@@ -2,6 +2,8 @@
 
 A value is uniform, or varying with one element per *lane*; a kernel gives each lane a row of evidence. Control flow
 is uniform. Values are assigned once, and a `Local` carries state around loops.
+
+With one lane nothing varies, and the function is plain scalar code. A GPU runs such a function in blocks of threads.
 """
 
 from __future__ import annotations
@@ -11,6 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
+
 
 class Type(enum.Enum):
     """The element type of a value or a buffer."""
@@ -18,7 +22,18 @@ class Type(enum.Enum):
     BOOL = enum.auto()
     INT32 = enum.auto()
     INT64 = enum.auto()
+    FLOAT32 = enum.auto()
     FLOAT64 = enum.auto()
+
+    @property
+    def is_float(self) -> bool:
+        """Whether this is a floating-point type."""
+        return self in (Type.FLOAT32, Type.FLOAT64)
+
+    @property
+    def size(self) -> int:
+        """The bytes of one element in memory."""
+        return 1 if self is Type.BOOL else 4 if self in (Type.INT32, Type.FLOAT32) else 8
 
 
 class Primitive(enum.Enum):
@@ -36,7 +51,7 @@ class Primitive(enum.Enum):
     LESS = enum.auto()  # false if either operand is NaN
     EQUAL = enum.auto()
     SELECT = enum.auto()
-    CONVERT = enum.auto()  # between integer widths, or from BOOL to 0 and 1
+    CONVERT = enum.auto()  # between widths of integer or of float, or from BOOL to 0 and 1
     BITCAST = enum.auto()
     BROADCAST = enum.auto()
     LANE = enum.auto()  # each lane's own number
@@ -46,6 +61,9 @@ class Primitive(enum.Enum):
     SCATTER = enum.auto()
     GET = enum.auto()
     SET = enum.auto()
+    THREAD = enum.auto()  # the thread's number in its block
+    BLOCK = enum.auto()  # the block's number in its launch
+    BARRIER = enum.auto()  # wait for the block's threads, and see what they have stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +78,8 @@ class Value:
 
     def __add__(self, other: Operand) -> Value:
         return self.builder.apply(Primitive.ADD, self, other)
+
+    __radd__ = __add__
 
     def __sub__(self, other: Operand) -> Value:
         return self.builder.apply(Primitive.SUB, self, other)
@@ -99,8 +119,8 @@ class Value:
         return self.builder.apply(Primitive.EQUAL, self, other)
 
     def convert(self, type: Type) -> Value:
-        """The same integer in another type."""
-        return self.builder.emit(Primitive.CONVERT, (self,), type, self.varying)
+        """The same number in another type, rounded if it is a float."""
+        return self if type is self.type else self.builder.emit(Primitive.CONVERT, (self,), type, self.varying)
 
     def bitcast(self, type: Type) -> Value:
         """The same bits as another type."""
@@ -160,10 +180,11 @@ Statement = Instruction | Loop | Switch
 
 @dataclass(frozen=True)
 class Function:
-    """A whole kernel."""
+    """A whole kernel. `threads` is the size of its blocks, if it is for a GPU."""
 
     name: str
     lanes: int
+    threads: int = 1
     arguments: list[Buffer | Value] = field(default_factory=list)
     locals: list[Local] = field(default_factory=list)
     body: list[Statement] = field(default_factory=list)
@@ -172,8 +193,9 @@ class Function:
 class Builder:
     """Writes a `Function`, checking types and broadcasting uniform operands."""
 
-    def __init__(self, name: str, lanes: int) -> None:
-        self.function = Function(name, lanes)
+    def __init__(self, name: str, lanes: int, threads: int = 1) -> None:
+        self.function = Function(name, lanes, threads)
+        self._vectors = lanes > 1
         self._block = self.function.body
         self._names = 0
 
@@ -189,7 +211,7 @@ class Builder:
 
     def literal(self, number: float, type: Type) -> Value:
         """A uniform constant."""
-        return Value(self, "", type, literal=number)
+        return self._coerce(number, type, False)
 
     def emit(
         self,
@@ -200,7 +222,7 @@ class Builder:
         place: Buffer | Local | None = None,
     ) -> Value:
         """Append an instruction that has a result."""
-        result = Value(self, self._fresh("v"), type, varying)
+        result = Value(self, self._fresh("v"), type, varying and self._vectors)
         self._block.append(Instruction(primitive, result, operands, place))
         return result
 
@@ -221,7 +243,15 @@ class Builder:
 
     def lane(self) -> Value:
         """0, 1, 2, ... across the lanes."""
-        return self.emit(Primitive.LANE, (), Type.INT64, True)
+        return self.emit(Primitive.LANE, (), Type.INT64, True) if self._vectors else self.literal(0, Type.INT64)
+
+    def position(self) -> tuple[Value, Value]:
+        """The number of this block, and of this thread in it."""
+        return self.emit(Primitive.BLOCK, (), Type.INT64, False), self.emit(Primitive.THREAD, (), Type.INT64, False)
+
+    def barrier(self) -> None:
+        """Wait for the other threads of the block, all of which must come here."""
+        self._block.append(Instruction(Primitive.BARRIER, None, ()))
 
     def load(self, buffer: Buffer, index: Operand, varying: bool = False) -> Value:
         """One element, or one for each lane from `index` on."""
@@ -234,11 +264,15 @@ class Builder:
 
     def gather(self, buffer: Buffer, indices: Value, offset: Operand = 0) -> Value:
         """An element from anywhere for each lane."""
+        if not self._vectors:
+            return self.load(buffer, indices + offset)
         operands = self._coerce(indices, Type.INT64, True), self._coerce(offset, Type.INT64, False)
         return self.emit(Primitive.GATHER, operands, buffer.type, True, buffer)
 
     def scatter(self, buffer: Buffer, indices: Value, value: Operand, offset: Operand = 0) -> None:
         """Write an element anywhere for each lane."""
+        if not self._vectors:
+            return self.store(buffer, indices + offset, value)
         where = self._coerce(indices, Type.INT64, True), self._coerce(offset, Type.INT64, False)
         self._block.append(
             Instruction(Primitive.SCATTER, None, (*where, self._coerce(value, buffer.type, True)), buffer)
@@ -246,7 +280,7 @@ class Builder:
 
     def local(self, initial: Operand, type: Type = Type.INT64, varying: bool = False) -> Local:
         """A new variable, set to `initial` here."""
-        self.function.locals.append(local := Local(self._fresh("local"), type, varying))
+        self.function.locals.append(local := Local(self._fresh("local"), type, varying and self._vectors))
         self.set(local, initial)
         return local
 
@@ -300,8 +334,9 @@ class Builder:
         self._block = outer
 
     def _coerce(self, operand: Operand, type: Type, varying: bool) -> Value:
+        varying = varying and self._vectors
         if not isinstance(operand, Value):
-            return Value(self, "", type, varying, operand)
+            return Value(self, "", type, varying, float(np.float32(operand)) if type is Type.FLOAT32 else operand)
         if operand.type != type or (operand.varying and not varying):
             raise TypeError(f"expected a {'varying' if varying else 'uniform'} {type.name}, got {operand}")
         return operand if operand.varying == varying else self.emit(Primitive.BROADCAST, (operand,), type, True)

@@ -1,11 +1,13 @@
-"""Number formats, each defined once on kernel primitives. Both hold numbers that are not negative.
+"""Number formats, each defined once on kernel primitives. All hold numbers that are not negative.
 
 `Plain` is float64, and marks the rows that may have left its range. `Wide` adds a separate exponent, and has no range
-to leave. It scales by powers of two only, so both formats round alike.
+to leave. It scales by powers of two only, so both formats round alike. `Plain32` and `Wide32` are the same on float32.
+Whatever the format, a kernel takes float64 and gives float64.
 """
 
 import math
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +15,27 @@ from acir.ir.kernel import Builder, Local, Primitive, Type, Value
 from acir.support.arrays import Floats
 
 Number = tuple[Value, ...]
-"""The FLOAT64 parts of one number, uniform or varying."""
+"""The floating-point parts of one number, uniform or varying."""
 
 
 class NumberFormat(ABC):
     """Arithmetic written into one kernel."""
 
     parts: int
+    type = Type.FLOAT64
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
 
-    @staticmethod
+    @classmethod
+    def size(cls) -> int:
+        """The bytes of one number."""
+        return cls.parts * cls.type.size
+
+    @classmethod
     @abstractmethod
-    def holds(scalars: Floats) -> bool:
-        """Whether a kernel in this format may use these scalars."""
+    def holds(cls, scalars: Floats) -> bool:
+        """Whether a kernel in this format may lift these numbers."""
 
     @abstractmethod
     def lift(self, value: Value) -> Number:
@@ -87,12 +95,12 @@ class Plain(NumberFormat):
 
     _smallest: Local
 
-    @staticmethod
-    def holds(scalars: Floats) -> bool:
-        return not np.any((scalars > 0) & (scalars < Plain.FLOOR))
+    @classmethod
+    def holds(cls, scalars: Floats) -> bool:
+        return not np.any((scalars > 0) & (scalars < cls.FLOOR))
 
     def lift(self, value: Value) -> Number:
-        return (value,)
+        return (value.convert(self.type),)
 
     def multiply(self, left: Number, right: Number) -> Number:
         return (left[0] * right[0],)
@@ -105,21 +113,21 @@ class Plain(NumberFormat):
 
     def settle(self, number: Number) -> Number:
         # The float just below; for zero that is a NaN, which the comparison passes over.
-        below = (number[0].bitcast(Type.INT64) - 1).bitcast(Type.FLOAT64)
+        below = (number[0].bitcast(_LAYOUTS[self.type].bits) - 1).bitcast(self.type)
         smallest = self.builder.get(self._smallest)
         self.builder.set(self._smallest, self.builder.select(below < smallest, below, smallest))
         return number
 
     def ratio(self, part: Number, whole: Number) -> Value:
         self._check_finite(whole[0])
-        return part[0] / whole[0]
+        return _widen(part)[0] / _widen(whole)[0]
 
     def log(self, number: Number) -> Value:
         self._check_finite(number[0])
-        return _log(self.builder, *_split(self.builder, number[0]))
+        return _log(self.builder, *_split(self.builder, *_widen(number)))
 
     def begin_rows(self) -> None:
-        self._smallest = self.builder.local(1.0, Type.FLOAT64, varying=True)
+        self._smallest = self.builder.local(1.0, self.type, varying=True)
 
     def doubtful(self) -> Value:
         return self.builder.get(self._smallest) < self.FLOOR
@@ -133,14 +141,14 @@ class Wide(NumberFormat):
 
     parts = 2
 
-    @staticmethod
-    def holds(scalars: Floats) -> bool:
+    @classmethod
+    def holds(cls, scalars: Floats) -> bool:
         return True
 
     def lift(self, value: Value) -> Number:
         tiny = value < 2.0**-900  # Subnormal numbers have no exponent field to read.
         mantissa, exponent = _split(self.builder, value * self.builder.select(tiny, 2.0**900, 1.0))
-        return mantissa, exponent - self.builder.select(tiny, 900.0, 0.0)
+        return mantissa.convert(self.type), (exponent - self.builder.select(tiny, 900.0, 0.0)).convert(self.type)
 
     def multiply(self, left: Number, right: Number) -> Number:
         return left[0] * right[0], left[1] + right[1]
@@ -159,12 +167,13 @@ class Wide(NumberFormat):
 
     def ratio(self, part: Number, whole: Number) -> Value:
         # In two steps, so that the result can be subnormal.
+        part, whole = _widen(part), _widen(whole)
         shift = part[1] - whole[1]
         first = _maximum(self.builder, shift, -900.0)
         return part[0] / whole[0] * _power_of_two(self.builder, first) * _power_of_two(self.builder, shift - first)
 
     def log(self, number: Number) -> Value:
-        return _log(self.builder, *number)
+        return _log(self.builder, *_widen(number))
 
     def begin_rows(self) -> None:
         pass
@@ -179,11 +188,51 @@ class Wide(NumberFormat):
         return first, second, top
 
 
+class Plain32(Plain):
+    """float32 with a range check. It never meets a subnormal number in a row that passes, so those may be flushed."""
+
+    type = Type.FLOAT32
+    FLOOR = 2.0**-62
+
+
+class Wide32(Wide):
+    """float32 scaled by a power of two. It marks the rows whose exponents are too large for float32 to count."""
+
+    type = Type.FLOAT32
+
+    _largest_square: Local
+
+    def settle(self, number: Number) -> Number:
+        mantissa, exponent = super().settle(number)
+        square = self.builder.select(mantissa > 0.0, exponent * exponent, 0.0)
+        self.builder.set(self._largest_square, _maximum(self.builder, square, self.builder.get(self._largest_square)))
+        return mantissa, exponent
+
+    def begin_rows(self) -> None:
+        self._largest_square = self.builder.local(0.0, self.type, varying=True)
+
+    def doubtful(self) -> Value:
+        return self.builder.get(self._largest_square) > 2.0**44
+
+
+Formats = tuple[type[NumberFormat], ...]
+
+PRECISIONS: dict[str, Formats] = {"float64": (Plain, Wide), "float32": (Plain32, Wide32, Wide)}
+"""The formats to try in turn. Each takes the rows that the one before marked, and the last marks none."""
+
+
+class _Layout(NamedTuple):
+    bits: Type
+    fraction: int
+    bias: int
+
+
+_LAYOUTS = {Type.FLOAT32: _Layout(Type.INT32, 23, 127), Type.FLOAT64: _Layout(Type.INT64, 52, 1023)}
 _ZERO_EXPONENT = -(2.0**60)
-_BIAS = 1023
-_FRACTION_BITS = 52
-_SHIFTER = 2.0**_FRACTION_BITS  # The low bits of `_SHIFTER + n` are n, which converts without a conversion instruction.
-_SHIFTER_BITS = (_BIAS + _FRACTION_BITS) << _FRACTION_BITS
+
+
+def _widen(number: Number) -> Number:
+    return tuple(part.convert(Type.FLOAT64) for part in number)
 
 
 def _maximum(builder: Builder, left: Value, right: Value | float) -> Value:
@@ -191,18 +240,21 @@ def _maximum(builder: Builder, left: Value, right: Value | float) -> Value:
 
 
 def _split(builder: Builder, value: Value) -> tuple[Value, Value]:
-    """The settled wide form of zero or a normal float64."""
-    bits = value.bitcast(Type.INT64)
-    mantissa = ((bits & ((1 << _FRACTION_BITS) - 1)) | (_BIAS << _FRACTION_BITS)).bitcast(Type.FLOAT64)
-    exponent = ((bits >> _FRACTION_BITS) | _SHIFTER_BITS).bitcast(Type.FLOAT64) - (_SHIFTER + _BIAS)
+    """The settled wide form of zero or a normal float."""
+    integer, fraction, bias = _LAYOUTS[value.type]
+    bits = value.bitcast(integer)
+    mantissa = ((bits & ((1 << fraction) - 1)) | (bias << fraction)).bitcast(value.type)
+    # The low bits of `2.0 ** fraction + n` are n, which converts without a conversion instruction.
+    exponent = ((bits >> fraction) | ((bias + fraction) << fraction)).bitcast(value.type) - (2.0**fraction + bias)
     positive = value > 0.0
     return builder.select(positive, mantissa, 0.0), builder.select(positive, exponent, _ZERO_EXPONENT)
 
 
 def _power_of_two(builder: Builder, exponent: Value) -> Value:
-    """`2 ** exponent` for a whole exponent of at most 1023; zero below -1022."""
-    biased = _maximum(builder, exponent, -float(_BIAS)) + (_SHIFTER + _BIAS)
-    return (biased.bitcast(Type.INT64) << _FRACTION_BITS).bitcast(Type.FLOAT64)
+    """`2 ** exponent` for a whole exponent that does not overflow; zero where it would be subnormal."""
+    integer, fraction, bias = _LAYOUTS[exponent.type]
+    biased = _maximum(builder, exponent, -float(bias)) + (2.0**fraction + bias)
+    return (biased.bitcast(integer) << fraction).bitcast(exponent.type)
 
 
 def _log(builder: Builder, mantissa: Value, exponent: Value) -> Value:

@@ -10,8 +10,9 @@ import numpy as np
 from acir.errors import VerifyError
 from acir.ir import Circuit, Op, Property, Variable, require
 from acir.ir.variable import state_offsets
-from acir.lowering.schedule import FIRST_INDICATOR, ONE, Schedule, schedule
-from acir.passes import CircuitPass, Differentiate, Layerize, PassManager, SplitProducts, SumToMax
+from acir.lowering.numbers import PRECISIONS, Formats, NumberFormat
+from acir.lowering.schedule import FIRST_INDICATOR, ONE, Reuse, Schedule, schedule
+from acir.passes import CircuitPass, Differentiate, Layerize, PassManager, SplitProducts, SplitSums, SumToMax
 from acir.support.arrays import Ints, spans, starts
 
 
@@ -23,8 +24,21 @@ class Query(enum.Enum):
     MPE = "mpe"
 
 
+@dataclass(frozen=True)
+class Target:
+    """What a program is scheduled for: whether threads share each layer, and a key of `PRECISIONS`."""
+
+    parallel: bool = False
+    precision: str = "float64"
+
+    @property
+    def formats(self) -> Formats:
+        """The number formats to try in turn."""
+        return PRECISIONS[self.precision]
+
+
 LAYER_WINDOW = 4096
-"""How many nodes are layered together. Larger windows give longer loops, smaller ones keep values in the cache."""
+"""How many nodes are layered together for one thread. More give longer loops, fewer keep values in the cache."""
 
 LEAF = -1
 """Stands for the position of a slot's terms in `Program.results`, where it has none."""
@@ -45,6 +59,7 @@ class Program:
     """
 
     query: Query
+    target: Target
     schedule: Schedule
     inputs: Ints
     results: Ints
@@ -57,13 +72,29 @@ class Program:
         steps = self.schedule
         return sum(table.nbytes for table in (steps.runs, steps.operands, steps.scalars, self.inputs, self.results))
 
+    @property
+    def stack_entries(self) -> int:
+        """A traceback holds at most one slot for each layer, and the two operands of the last."""
+        return self.schedule.layers + 2 if self.query is Query.MPE else 0
+
+    @property
+    def out_dtype(self) -> type[np.generic]:
+        """The type of a result."""
+        return np.int32 if self.query is Query.MPE else np.float64
+
+    def slot_bytes(self, numbers: type[NumberFormat]) -> int:
+        """The memory for the slots of one row."""
+        return self.schedule.slots * numbers.size()
+
     @cached_property
     def cost(self) -> int:
         """Roughly the operations for one row."""
         return self.schedule.terms + int(self.inputs[:, 3].sum()) + self.width + 20
 
 
-def build_program(circuit: Circuit, query: Query, columns: Sequence[Variable], targets: Sequence[str] = ()) -> Program:
+def build_program(
+    circuit: Circuit, query: Query, target: Target, columns: Sequence[Variable], targets: Sequence[str] = ()
+) -> Program:
     """Run the query's own passes on a circuit for P(evidence), and schedule it. Evidence has the given `columns`."""
     if len(circuit.outputs) != 1 or (circuit.ops == Op.MAX).any():
         raise VerifyError(f"{query.value} needs a circuit of sums and products with one output: P(evidence).")
@@ -73,8 +104,10 @@ def build_program(circuit: Circuit, query: Query, columns: Sequence[Variable], t
         Query.MARGINALS: [Differentiate(tuple(targets))],
         Query.MPE: [SumToMax(), SplitProducts()],
     }
-    manager = PassManager([*own[query], Layerize(LAYER_WINDOW)], check=False)
-    steps = schedule(manager.run(require(circuit, needs, query.value)), reuse_slots=query is not Query.MPE)
+    narrowing = [SplitSums()] if target.parallel or target.precision == "float32" else []
+    manager = PassManager([*own[query], *narrowing, Layerize(None if target.parallel else LAYER_WINDOW)], check=False)
+    reuse = Reuse.NEVER if query is Query.MPE else Reuse.NEXT_LAYER if target.parallel else Reuse.AT_ONCE
+    steps = schedule(manager.run(require(circuit, needs, query.value)), reuse)
 
     column_of = {variable.name: column for column, variable in enumerate(columns)}
     own_columns = np.array([column_of[variable.name] for variable in circuit.variables], np.int64)
@@ -82,12 +115,12 @@ def build_program(circuit: Circuit, query: Query, columns: Sequence[Variable], t
     inputs = np.stack([own_columns, state_offsets(columns)[own_columns], slots, states], axis=1).astype(np.int32)
 
     if query is Query.MPE:
-        return Program(query, steps, inputs, _terms_by_slot(steps, inputs), len(columns), len(columns))
+        return Program(query, target, steps, inputs, _terms_by_slot(steps, inputs), len(columns), len(columns))
     position_of = {variable.name: position for position, variable in enumerate(circuit.variables)}
     chosen = [position_of[name] for name in targets]
     first = starts(states[chosen])
     results = np.stack([slots[chosen], first[:-1], states[chosen]], axis=1).astype(np.int32)
-    return Program(query, steps, inputs, results, len(columns), int(first[-1]))
+    return Program(query, target, steps, inputs, results, len(columns), int(first[-1]))
 
 
 def _terms_by_slot(steps: Schedule, inputs: Ints) -> Ints:
@@ -96,8 +129,8 @@ def _terms_by_slot(steps: Schedule, inputs: Ints) -> Ints:
     column, _, first, states = inputs.T
     indicators = spans(first, states)
     table[indicators, 1], table[indicators, 2] = np.repeat(column, states), spans(np.zeros_like(states), states)
-    shapes = np.repeat(steps.runs[:, :2], steps.runs[:, 2], axis=0)
-    positions = starts(1 + 2 * shapes.sum(axis=1))[:-1]
-    slots = steps.operands[positions]
-    table[slots, 0], table[slots, 1:] = positions + 1, shapes
+    values = steps.values()
+    slots = steps.operands[values[:, 0]]
+    values[:, 0] += 1
+    table[slots] = values
     return table

@@ -6,9 +6,10 @@ Products that only feed sums are fused into them as terms, and constants stay sc
 
 Consecutive values that do not depend on each other form a layer. Within it they are sorted by their numbers of
 terms, so that a kernel runs long loops of one shape. A slot is used again once its value has been read for the last
-time.
+time; if a layer's values are computed in parallel, only from the next layer on.
 """
 
+import enum
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,12 +30,21 @@ _MAX_FUSED_USES = 2
 """A product of two slots that more sums than this share is cheaper to store than to compute again."""
 
 
+class Reuse(enum.Enum):
+    """When a slot may be written again, after its last read."""
+
+    NEVER = enum.auto()
+    NEXT_LAYER = enum.auto()
+    AT_ONCE = enum.auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """The steps of a kernel.
 
     A row of `runs` is (pairs, scaled terms, values): so many values in a row have so many terms of each kind. For each
     value, `operands` holds its slot, then (slot, slot) for each pair, then (scalar, slot) for each scaled term.
+    `layer_starts` has the number of each layer's first value, and then the number of values.
     """
 
     runs: Ints
@@ -42,15 +52,27 @@ class Schedule:
     scalars: Floats
     outputs: Ints
     slots: int
-    layers: int
+    layer_starts: Ints
+
+    @property
+    def layers(self) -> int:
+        """The number of layers."""
+        return len(self.layer_starts) - 1
 
     @property
     def terms(self) -> int:
         """The multiply-adds for one row."""
         return int(((self.runs[:, 0] + self.runs[:, 1]).astype(np.int64) * self.runs[:, 2]).sum())
 
+    def values(self) -> Ints:
+        """The runs written out. For each value: (its position in `operands`, pairs, scaled terms)."""
+        table = np.empty((self.layer_starts[-1], 3), np.int32)
+        table[:, 1:] = np.repeat(self.runs[:, :2], self.runs[:, 2], axis=0)
+        table[:, 0] = starts(1 + 2 * (table[:, 1] + table[:, 2]))[:-1]
+        return table
 
-def schedule(circuit: Circuit, reuse_slots: bool = True) -> Schedule:
+
+def schedule(circuit: Circuit, reuse: Reuse = Reuse.AT_ONCE) -> Schedule:
     """Schedule a circuit in its own order. Its products must be pairs, and none of its nodes dead."""
     ops, offsets, children = circuit.ops, circuit.offsets, circuit.children
     if ((ops == Op.MUL) & (np.diff(offsets) != 2)).any():
@@ -77,14 +99,17 @@ def schedule(circuit: Circuit, reuse_slots: bool = True) -> Schedule:
     reserved = FIRST_INDICATOR + int(circuit.state_offsets[-1])
     slot_of[results] = reserved + np.arange(len(results))
     operands, free = np.empty(positions[-1], np.int32), np.empty(len(nodes), np.int32)
-    tables = (nodes, pairs, positions, scalar_of, slot_of, free, operands)
-    slots = _write_operands(ops, offsets, children, stored, *tables, reserved + len(results), reuse_slots)
+    layer_starts = starts(np.bincount(layers)).astype(np.int32)
+    reusable = layer_starts[layers + 1] if reuse is Reuse.NEXT_LAYER else np.arange(len(nodes), dtype=np.int32)
+    if reuse is Reuse.NEVER:
+        reusable[:] = len(nodes)
+    tables = (nodes, pairs, positions, scalar_of, slot_of, free, operands, reusable)
+    slots = _write_operands(ops, offsets, children, stored, *tables, reserved + len(results))
 
     boundaries = np.flatnonzero(np.diff(pairs, prepend=-1) | np.diff(scaled, prepend=-1))
     runs = np.stack([pairs[boundaries], scaled[boundaries], np.diff(boundaries, append=len(nodes))], axis=1)
     scalars = np.concatenate([[1.0], _values(circuit, scalar_nodes)])
-    depth = int(layers.max(initial=-1)) + 1
-    return Schedule(runs.astype(np.int32), operands, scalars, slot_of[circuit.outputs], slots, depth)
+    return Schedule(runs.astype(np.int32), operands, scalars, slot_of[circuit.outputs], slots, layer_starts)
 
 
 def _values(circuit: Circuit, scalar_nodes: Ints) -> Floats:
@@ -168,20 +193,22 @@ def _write_operands(
     slot_of: Ints,
     free: Ints,
     operands: Ints,
+    reusable: Ints,
     slots: int,
-    reuse: bool,
 ) -> int:
     """Fill `operands` from the end, and return the number of slots.
 
     Going backwards, a value takes a slot at its last use and gives it up where it is computed. The slot freed last is
-    taken first, so a kernel writes where it has just read.
+    taken first, so a kernel writes where it has just read. The operands of the value at `position` may share slots
+    with the values from `reusable[position]` on.
     """
-    spare = 0
+    spare, released = 0, len(nodes)
     for position in range(len(nodes) - 1, -1, -1):
         node, start = nodes[position], positions[position]
         operands[start] = slot_of[node]
-        if reuse:
-            free[spare] = slot_of[node]
+        while released > reusable[position]:
+            released -= 1
+            free[spare] = slot_of[nodes[released]]
             spare += 1
         next_pair, next_scaled = start + 1, start + 1 + 2 * pairs[position]
         for edge in range(offsets[node], offsets[node] + (positions[position + 1] - start) // 2):

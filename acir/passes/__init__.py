@@ -10,6 +10,7 @@ from acir.passes.prune import Prune
 from acir.passes.registry import default_passes, named_passes, parse_pipeline
 from acir.passes.remove_dead import RemoveDead
 from acir.passes.split_products import SplitProducts
+from acir.passes.split_sums import SplitSums
 from acir.passes.sum_to_max import SumToMax
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Prune",
     "RemoveDead",
     "SplitProducts",
+    "SplitSums",
     "SumToMax",
     "default_passes",
     "named_passes",

@@ -8,6 +8,7 @@ from acir.passes.fold_constants import FoldConstants
 from acir.passes.layerize import Layerize
 from acir.passes.remove_dead import RemoveDead
 from acir.passes.split_products import SplitProducts
+from acir.passes.split_sums import SplitSums
 from acir.passes.sum_to_max import SumToMax
 from acir.support.names import NameIndex, fold
 
@@ -19,8 +20,8 @@ def default_passes() -> list[Pass]:
 
 def named_passes() -> dict[str, CircuitPass]:
     """The passes that need no options, by name."""
-    passes = (RemoveDead(), FoldConstants(), Coalesce(), SplitProducts(), Differentiate(), SumToMax(), Layerize())
-    return {step.name: step for step in passes}
+    passes = (RemoveDead, FoldConstants, Coalesce, SplitProducts, SplitSums, Differentiate, SumToMax, Layerize)
+    return {step.name: step() for step in passes}
 
 
 def parse_pipeline(text: str) -> list[Pass]:

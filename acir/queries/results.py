@@ -1,4 +1,7 @@
-"""What queries return. Each holds one case if the evidence was a dict, and one for each row otherwise."""
+"""What queries return. Each holds one case if the evidence was a dict, and one for each row otherwise.
+
+Their arrays are on the GPU if the evidence was; `to_dict` and `to_pandas` copy them to the host.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ import numpy as np
 from acir.errors import AcirError
 from acir.ir import Variable
 from acir.runtime.schema import Schema
-from acir.support.arrays import Floats, Ints
+from acir.support.arrays import Floats, Ints, to_host
 
 
 class UnknownTarget(AcirError, KeyError):
@@ -49,11 +52,11 @@ class Posterior(Mapping[str, Floats]):
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
         """`{variable: {state: probability}}`, with a list of probabilities for a table."""
-        return {v.name: dict(zip(v.states, self[v.name].T.tolist(), strict=True)) for v in self.variables}
+        return {v.name: dict(zip(v.states, to_host(self[v.name]).T.tolist(), strict=True)) for v in self.variables}
 
     def to_pandas(self) -> Any:
         """A row for each case: `log_prob`, then a column `VARIABLE=STATE` for each state."""
-        numbers = np.column_stack([np.atleast_1d(self.log_prob), np.atleast_2d(self.array)])
+        numbers = np.column_stack([np.atleast_1d(to_host(self.log_prob)), np.atleast_2d(to_host(self.array))])
         return _pandas().DataFrame(numbers, self._index, ["log_prob", *state_columns(self.variables)], copy=False)
 
 
@@ -72,15 +75,16 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """`{variable: label}`, with a list of labels for a table. An impossible row has None."""
+        codes = to_host(self.codes)
         return {
-            variable.name: np.array([*variable.states, None], object)[self.codes[..., position, None]][..., 0].tolist()
+            variable.name: np.array([*variable.states, None], object)[codes[..., position, None]][..., 0].tolist()
             for position, variable in enumerate(self.variables)
         }
 
     def to_pandas(self) -> Any:
         """A row for each case: `log_prob`, then each variable's label."""
-        pandas, codes = _pandas(), np.atleast_2d(self.codes)
-        columns = [np.atleast_1d(self.log_prob)]
+        pandas, codes = _pandas(), np.atleast_2d(to_host(self.codes))
+        columns = [np.atleast_1d(to_host(self.log_prob))]
         columns += [pandas.Categorical.from_codes(codes[:, k], v.states) for k, v in enumerate(self.variables)]
         frame = pandas.DataFrame(dict(enumerate(columns)), self._index)
         return frame.set_axis(["log_prob", *(variable.name for variable in self.variables)], axis="columns")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from acir.errors import EvidenceError
 from acir.runtime.labels import UNOBSERVED
 from acir.runtime.schema import Schema
-from acir.support.arrays import Flags, Floats, Ints, frozen
+from acir.support.arrays import Flags, Floats, Ints, frozen, namespace, on_host, to_host
 
 Evidence = Any
 """A dict, a data frame, a 2-D integer array, or None for no evidence."""
@@ -60,15 +60,21 @@ class Cases:
         part = self.table[rows]
         if not self.checked and part.size and not self._valid(part):
             raise self._first_bad_code()
-        return np.require(part, np.int32, ["C_CONTIGUOUS", "ALIGNED"])
+        if on_host(part):
+            return np.require(part, np.int32, ["C_CONTIGUOUS", "ALIGNED"])
+        return part.astype(np.int32, order="C", copy=False)
 
     def _valid(self, part: Ints) -> bool:
-        return bool(part.min() >= UNOBSERVED and (_column_maxima(part) < self.schema.limits).all())
+        if on_host(part):
+            return bool(part.min() >= UNOBSERVED and (_column_maxima(part) < self.schema.limits).all())
+        # A GPU is slow to reduce down a few columns. An array as the bound makes unsigned codes compare rightly.
+        lowest, limits = (namespace(part).asarray(bound, np.int32) for bound in ([UNOBSERVED], self.schema.limits))
+        return not ((part < lowest) | (part >= limits)).any()
 
     def _first_bad_code(self) -> EvidenceError:
         schema, step = self.schema, 4096
         start = next(row for row in range(0, self.rows, step) if not self._valid(self.table[row : row + step]))
-        part = self.table[start : start + step]
+        part = to_host(self.table[start : start + step])
         row, column = np.argwhere((part < UNOBSERVED) | (part >= schema.limits))[0]
         code, states = int(part[row, column]), len(schema.variables[column].states)
         cause = f"{code} is no state; codes run from 0 to {states - 1}, and -1 means unobserved."
@@ -87,10 +93,10 @@ def _column_maxima(part: Ints) -> Ints:
 
 
 def encode(schema: Schema, evidence: Evidence) -> Cases:
-    """Evidence in any of its forms."""
+    """Evidence in any of its forms. An array must be numpy's or cupy's: see `Device.adopt`."""
     if evidence is None or isinstance(evidence, Mapping):
         return _encode_dict(schema, evidence or {})
-    if isinstance(evidence, np.ndarray):
+    if hasattr(type(evidence), "__dlpack__"):
         return _encode_array(schema, evidence)
     if isinstance(evidence, Cases) and evidence.schema is schema:
         return evidence
@@ -104,7 +110,8 @@ def conjoin(first: Cases, second: Cases) -> tuple[Cases, Flags]:
     """Both at once, and the rows in which they contradict each other. A dict goes with every row of a table."""
     if not first.single and not second.single and first.rows != second.rows:
         raise EvidenceError(f"the evidence has {first.rows:,} rows but `given` has {second.rows:,}; they must agree.")
-    left, right = first.codes(slice(None)), second.codes(slice(None))
+    arrays = namespace(second.table if on_host(first.table) else first.table)
+    left, right = (arrays.asarray(cases.codes(slice(None))) for cases in (first, second))
     clash = ((left != right) & (left != UNOBSERVED) & (right != UNOBSERVED)).any(axis=1)
     with np.errstate(over="ignore", under="ignore"):
         weights = first.weights * second.weights
@@ -112,7 +119,7 @@ def conjoin(first: Cases, second: Cases) -> tuple[Cases, Flags]:
     if ((weights[both_soft] < sys.float_info.min) | np.isinf(weights[both_soft])).any():
         raise EvidenceError("the product of two likelihoods on one variable is beyond float64. Rescale them.")
     return replace(
-        second if first.single else first, table=np.maximum(left, right), weights=weights, checked=True
+        second if first.single else first, table=arrays.maximum(left, right), weights=weights, checked=True
     ), clash
 
 
@@ -173,4 +180,4 @@ def _encode_array(schema: Schema, array: Any) -> Cases:
         if np.max(array.filled(0), initial=0) > np.iinfo(np.int64).max:
             raise EvidenceError("the array holds a code that is far too large to be a state.")
         array = np.ma.filled(array.astype(np.int64), UNOBSERVED)
-    return Cases(schema, np.asarray(array), schema.unit_weights, checked=False)
+    return Cases(schema, namespace(array).asarray(array), schema.unit_weights, checked=False)

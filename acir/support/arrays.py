@@ -1,5 +1,6 @@
 """Array types and small array utilities."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,21 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+
+def on_host(array: Any) -> bool:
+    """Whether an array is numpy's. Evidence and results may be cupy's instead, which no numpy function may be given."""
+    return isinstance(array, np.ndarray)
+
+
+def namespace(array: Any) -> Any:
+    """numpy or cupy, whichever the array belongs to."""
+    return np if on_host(array) else sys.modules["cupy"]
+
+
+def to_host(array: Any) -> Any:
+    """A numpy array or a float as it is, and a cupy array as a copy."""
+    return array.get() if hasattr(array, "get") else array
 
 
 def frozen(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:

@@ -82,6 +82,7 @@ def test_likelihood_by_label(n1):
         ({"C": "1"}, "unknown variable 'C'.*'A', 'B'"),
         ({"A": "1", "a": "0"}, "both name one variable"),
         ([[0, 1]], "must be a dict"),
+        (models.Foreign(np.array([["1"]])), "through DLPack"),
         (pl.LazyFrame({"A": ["1"]}), "collect a lazy one"),
         (pd.DataFrame({"id": [1]}), "none of the columns"),
         (pd.DataFrame({"A": ["1"], "a ": ["1"]}), "both name the variable"),
@@ -118,6 +119,7 @@ def test_frames(n1, frame):
     [
         *(lambda rows, dtype=dtype: rows.astype(dtype) for dtype in ("i1", "i2", "i4", ">i4", ">i8")),
         np.asfortranarray,
+        models.Foreign,
         lambda rows: np.repeat(rows, 2, axis=0)[::2],
         lambda rows: rows[::-1, ::-1].copy()[::-1, ::-1],
         lambda rows: np.ma.masked_less(rows, 0).astype(np.uint8),
@@ -182,6 +184,7 @@ def test_threads_share_a_kernel(compiled):
         ({"max_memory": 100}, "too large"),
         ({"targets": ["C"]}, "targets: unknown variable 'C'"),
         ({"passes": "coalesce"}, "must be a list"),
+        ({"precision": "float16"}, "no precision 'float16'"),
         ({"device": "tpu"}, "no device 'tpu'"),
     ],
 )

@@ -1,0 +1,232 @@
+"""What a kernel does for each query, apart from who does it.
+
+A kernel knows nothing of any model: its tables are arguments, so one piece of machine code serves them all. For each
+row it runs the `opening` stages, computes the schedule's values, and runs the `closing` stages. A *mapping* shares that
+work out: among the lanes of a vector (`vector_kernel`), or among the threads of a GPU (`grid_kernel`). So a query that
+is written here runs on every device.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from acir.ir.kernel import Buffer, Builder, Local, Operand, Type, Value
+from acir.lowering.numbers import Number, NumberFormat
+from acir.lowering.program import LEAF, Program, Query
+from acir.lowering.schedule import ONE
+from acir.support.arrays import Floats, Ints
+
+KERNEL_NAME = "acir_kernel"
+
+_UNROLLED_TERMS = 4
+"""Values with up to this many terms get code of their own, without an inner loop."""
+
+Count = Value | int
+"""A number that may be known while the kernel is written."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Work for each row, in `items` pieces. No piece depends on another, or on a stage of the same list."""
+
+    items: Count
+    write: Callable[[Value], None]
+
+
+def common_tables(program: Program) -> list[Ints | Floats]:
+    """The tables that every mapping takes."""
+    steps = program.schedule
+    counts = [len(program.inputs), len(program.results), program.columns, program.width]
+    counts += [len(steps.runs), steps.layers, steps.slots, program.stack_entries]
+    return [np.array(counts, np.int32), program.inputs, steps.operands, steps.scalars, steps.outputs, program.results]
+
+
+class Stages(ABC):
+    """The base of each mapping. A kernel's arguments are these, then `common_tables`, then the mapping's own:
+
+    - `codes`, `rows`: the evidence, one int32 state a column, or -1;
+    - `weights`: a float64 for each state of each column, which multiplies its indicator in every row;
+    - `log_prob`, `doubtful`, `out`: a float64, an int32 flag and `Program.width` results for each row. A flagged row
+      must be computed again in a wider format;
+    - `slots`, `stack`: scratch memory for the rows in flight.
+    """
+
+    row: Value
+    """The row of each lane, which the mapping sets before it writes a stage."""
+
+    def __init__(self, code: Builder, query: Query, numbers: type[NumberFormat]) -> None:
+        self.code, self.query, self.numbers = code, query, numbers(code)
+        self.codes, self.rows = code.buffer("codes", Type.INT32), code.argument("rows")
+        self.weights = code.buffer("weights", Type.FLOAT64)
+        self.log_prob, self.doubtful = code.buffer("log_prob", Type.FLOAT64), code.buffer("doubtful", Type.INT32)
+        self.out = code.buffer("out", Type.INT32 if query is Query.MPE else Type.FLOAT64)
+        self.slots, self.stack = code.buffer("slots", numbers.type), code.buffer("stack", Type.INT32)
+        counts, self.inputs, self.operands = (code.buffer(n, Type.INT32) for n in ("counts", "inputs", "operands"))
+        self.scalars = code.buffer("scalars", Type.FLOAT64)
+        self.outputs, self.results = code.buffer("outputs", Type.INT32), code.buffer("results", Type.INT32)
+        input_count, result_count, self.columns, self.width = self.record(counts, 0, 4)
+        self.run_count, self.layer_count, self.slot_count, self.stack_entries = self.record(counts, 1, 4)
+
+        self.opening = [Stage(1, self._store_one), Stage(input_count, self._encode)]
+        own = {
+            Query.LOG_PROB: [],
+            Query.MARGINALS: [Stage(result_count, self._normalise)],
+            Query.MPE: [Stage(1, self._trace_back)],
+        }
+        self.closing = [Stage(1, self._report), *own[query]]
+
+    @abstractmethod
+    def slot_index(self, element: Value) -> Value:
+        """Where in `slots` the first lane keeps this element of its row. The other lanes follow it."""
+
+    @abstractmethod
+    def stack_index(self, depth: Value) -> Value:
+        """Where in `stack` the row of `each_row` keeps this entry."""
+
+    @abstractmethod
+    def each_row(self) -> AbstractContextManager[tuple[Value, Value]]:
+        """Repeat a block for each row in flight, for work whose path depends on the row. Gives its lane and row."""
+
+    def by_shape(self, pairs: Value, scaled: Value, write: Callable[[Count, Count], None]) -> None:
+        """Call `write` in a branch for each small shape of value, with that shape known, and in one for the rest."""
+        # The wide formats are bound by their arithmetic, so unrolling would only cost compile time.
+        limit = _UNROLLED_TERMS if self.numbers.parts == 1 else 0
+        shapes = [(p, terms - p) for terms in range(1, limit + 1) for p in range(terms + 1)]
+        cases: dict[int, Callable[[], None]] = {p * (limit + 1) + s: partial(write, p, s) for p, s in shapes}
+        key = self.code.select(pairs + scaled > limit, -1, pairs * (limit + 1) + scaled)
+        self.code.switch(key, cases, partial(write, pairs, scaled))
+
+    def compute(self, at: Value, pairs: Count, scaled: Count) -> None:
+        """The value at this position of the operands."""
+        if isinstance(pairs, int) and isinstance(scaled, int):
+            result = self._accumulate(None, *self._factors(at + 1, pairs > 0))
+            for term in range(1, pairs + scaled):
+                result = self._accumulate(result, *self._factors(at + (1 + 2 * term), term < pairs))
+        else:
+            total = self._variable(self.numbers.constant(0.0), varying=True)
+            middle = at + 1 + pairs * 2
+            for first, last, is_pair in ((at + 1, middle, True), (middle, middle + scaled * 2, False)):
+                with self.code.loop(first, last, 2) as position:
+                    self._set(total, self._accumulate(self._get(total), *self._factors(position, is_pair)))
+            result = self._get(total)
+        self._store(self.entry(self.operands, at), result)
+
+    def entry(self, table: Buffer, index: Operand) -> Value:
+        """One number from a table."""
+        return self.code.load(table, index).convert(Type.INT64)
+
+    def record(self, table: Buffer, row: Operand, fields: int) -> list[Value]:
+        """One row of a table."""
+        return [self.entry(table, row * fields + field) for field in range(fields)]
+
+    def _store_one(self, _: Value) -> None:
+        self._store(self.code.literal(ONE, Type.INT64), self.numbers.constant(1.0))
+
+    def _encode(self, variable: Value) -> None:
+        code = self.code
+        column, first_weight, first_slot, states = self.record(self.inputs, variable, 4)
+        observed = code.gather(self.codes, self.row * self.columns, column).convert(Type.INT64)
+        unobserved = observed < 0
+        with code.loop(0, states) as state:
+            weight = code.load(self.weights, first_weight + state)
+            indicator = code.select(unobserved | observed.equals(state), weight, 0.0)
+            self._store(first_slot + state, self.numbers.lift(indicator))
+
+    def _accumulate(self, total: Number | None, left: Number, right: Number) -> Number:
+        numbers = self.numbers
+        if self.query is not Query.MPE:
+            return numbers.multiply(left, right) if total is None else numbers.multiply_add(left, right, total)
+        # Starting from zero drops a NaN at once. That is right: it is an overflow times an exact zero.
+        best, product = total or numbers.constant(0.0), numbers.multiply(left, right)
+        return numbers.choose(numbers.exceeds(product, best), product, best)
+
+    def _report(self, _: Value) -> None:
+        self.code.scatter(self.log_prob, self.row, self.numbers.log(self._load(self.entry(self.outputs, 0))))
+
+    def _normalise(self, target: Value) -> None:
+        """A state's joint probability is its indicator times the derivative by it.
+
+        Dividing by their sum, not by the root, makes an observed state exactly 1.
+        """
+        code, numbers = self.code, self.numbers
+        first_slot, first_output, states = self.record(self.results, target, 3)
+
+        def factors(state: Value) -> tuple[Number, Number]:
+            return self._load(first_slot + state), self._load(self.entry(self.outputs, first_output + state + 1))
+
+        total = self._variable(numbers.constant(0.0), varying=True)
+        with code.loop(0, states) as state:
+            self._set(total, numbers.multiply_add(*factors(state), self._get(total)))
+        with code.loop(0, states) as state:
+            posterior = numbers.ratio(numbers.multiply(*factors(state)), self._get(total))
+            code.scatter(self.out, self.row * self.width, posterior, first_output + state)
+
+    def _trace_back(self, _: Value) -> None:
+        """For each row, descend from the root through the best term of each value, down to its indicators."""
+        code, numbers, root = self.code, self.numbers, self.entry(self.outputs, 0)
+        with self.each_row() as (lane, row):
+            row_start = row * self.width
+            with code.loop(0, self.width) as column:
+                code.store(self.out, row_start + column, -1)
+            depth = code.local(0)
+            with code.when(numbers.exceeds(self._load(root, lane), numbers.constant(0.0))):
+                self._push(depth, root)
+            with code.repeat_while(lambda: code.get(depth) > 0):
+                code.set(depth, code.get(depth) - 1)
+                slot = self.entry(self.stack, self.stack_index(code.get(depth)))
+                first, second, third = self.record(self.results, slot, 3)
+                with code.when(first.equals(LEAF) & (second > -1)):
+                    code.store(self.out, row_start + second, third.convert(Type.INT32))
+                with code.when(first > LEAF):
+                    middle = first + second * 2
+                    best = self._best_term(first, middle, middle + third * 2, lane)
+                    self._push(depth, self.entry(self.operands, best + 1))
+                    with code.when(best < middle):
+                        self._push(depth, self.entry(self.operands, best))
+
+    def _best_term(self, first: Value, middle: Value, last: Value, lane: Value) -> Value:
+        code, numbers = self.code, self.numbers
+        best, largest = code.local(first), self._variable(numbers.constant(0.0), varying=False)
+        for start, stop, is_pair in ((first, middle, True), (middle, last, False)):
+            with code.loop(start, stop, 2) as term:
+                product = numbers.multiply(*self._factors(term, is_pair, lane))
+                better = numbers.exceeds(product, self._get(largest))
+                self._set(largest, numbers.choose(better, product, self._get(largest)))
+                code.set(best, code.select(better, term, code.get(best)))
+        return code.get(best)
+
+    def _push(self, depth: Local, slot: Value) -> None:
+        self.code.store(self.stack, self.stack_index(self.code.get(depth)), slot.convert(Type.INT32))
+        self.code.set(depth, self.code.get(depth) + 1)
+
+    def _factors(self, at: Value, is_pair: bool, lane: Value | None = None) -> tuple[Number, Number]:
+        left, right = self.entry(self.operands, at), self.entry(self.operands, at + 1)
+        first = self._load(left, lane) if is_pair else self.numbers.lift(self.code.load(self.scalars, left))
+        return first, self._load(right, lane)
+
+    def _indices(self, slot: Value) -> list[Value]:
+        return [self.slot_index(slot * self.numbers.parts + part) for part in range(self.numbers.parts)]
+
+    def _load(self, slot: Value, lane: Value | None = None) -> Number:
+        """A slot's value in every lane, or in one."""
+        if lane is None:
+            return tuple(self.code.load(self.slots, index, varying=True) for index in self._indices(slot))
+        return tuple(self.code.load(self.slots, index + lane) for index in self._indices(slot))
+
+    def _store(self, slot: Value, number: Number) -> None:
+        for index, part in zip(self._indices(slot), self.numbers.settle(number), strict=True):
+            self.code.store(self.slots, index, part, varying=True)
+
+    def _variable(self, initial: Number, varying: bool) -> list[Local]:
+        return [self.code.local(part, part.type, varying) for part in initial]
+
+    def _get(self, variable: list[Local]) -> Number:
+        return tuple(map(self.code.get, variable))
+
+    def _set(self, variable: list[Local], number: Number) -> None:
+        for local, part in zip(variable, number, strict=True):
+            self.code.set(local, part)

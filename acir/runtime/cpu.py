@@ -1,0 +1,115 @@
+"""Run programs on the CPU: choose a vector width, and how many threads repay their start."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from acir.errors import EvidenceError, TooLarge
+from acir.lowering.numbers import NumberFormat
+from acir.lowering.program import Program, Query
+from acir.lowering.vector_kernel import vector_kernel, vector_tables
+from acir.runtime import jit
+from acir.runtime.device import Device
+from acir.runtime.evidence import Cases
+from acir.runtime.runner import Chunk, Runner, Split
+from acir.support.arrays import Ints
+from acir.support.units import format_bytes
+
+_LANES, _MOST_LANES = 8, 16
+_WIDEST_WORKSPACE = 4 << 20
+"""Beyond this many bytes, 16 lanes lose more in the cache than they gain in shared table reads."""
+
+_CHUNK_COST = 20_000_000
+"""The work between two looks at Ctrl-C, in operations: some tens of milliseconds at most."""
+
+_THREAD_COST = 1_000_000
+"""The least work that repays starting a thread."""
+
+_CACHE_LINE = 64
+
+
+class Cpu(Device):
+    """The host's processor."""
+
+    parallel = False
+
+    def runner(self, program: Program, threads: int, max_memory: int) -> Runner[Any]:
+        return _CpuRunner(program, threads, max_memory)
+
+    def own_array(self, array: Any, kind: int, number: int) -> Any:
+        raise EvidenceError(
+            "the evidence is on a GPU, but the kernel is for the CPU. Compile with device='cuda', or copy the array."
+        )
+
+
+class _Scratch:
+    """Kept between calls, because fresh pages cost more than a small batch."""
+
+    def __init__(self, stack: int) -> None:
+        self._stack = np.empty(stack, np.int32)
+        self._slots = np.empty(0, np.uint8)
+        self._addresses = 0, 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._slots.nbytes + self._stack.nbytes
+
+    def addresses(self, size: int) -> tuple[int, int]:
+        if len(self._slots) < size + _CACHE_LINE:
+            self._slots = np.empty(size + _CACHE_LINE, np.uint8)
+            self._addresses = -(-self._slots.ctypes.data // _CACHE_LINE) * _CACHE_LINE, self._stack.ctypes.data
+        return self._addresses
+
+
+class _CpuRunner(Runner[_Scratch]):
+    def __init__(self, program: Program, threads: int, max_memory: int) -> None:
+        super().__init__(program)
+        self._threads = threads
+        self._room = max_memory - program.nbytes
+        self._tables = vector_tables(program)
+        self._addresses = [table.ctypes.data for table in self._tables]
+        self._widest_row = program.slot_bytes(self.formats[-1])
+        if self._widest_row > self._room:
+            raise TooLarge(
+                f"{program.query.value} needs {format_bytes(program.nbytes + self._widest_row)} to run, but the memory "
+                f"budget is {format_bytes(max_memory)}. Raise max_memory (--max-memory), or name fewer targets."
+            )
+
+    def workspace_bytes(self) -> int:
+        return self._lanes(self.formats[0], _MOST_LANES, self._room) * self.program.slot_bytes(self.formats[0])
+
+    def split(self, cases: Cases) -> Split:
+        """Whole blocks of rows, and several turns for each thread."""
+        rows, cost = cases.rows, self.program.cost
+        lanes = self._lanes(self.formats[0], rows, self._room)
+        blocks, affordable = -(-rows // lanes), self._room // (lanes * self._widest_row)
+        threads = max(min(self._threads, rows * cost // _THREAD_COST, blocks, affordable), 1)
+        turn = min(_CHUNK_COST // (cost * lanes), blocks if threads == 1 else blocks // (4 * threads))
+        return Split(threads, max(turn, 1) * lanes, self._room // threads)
+
+    def new_workspace(self) -> _Scratch:
+        return _Scratch(self.program.stack_entries)
+
+    def call(self, numbers: type[NumberFormat], chunk: Chunk, workspace: _Scratch) -> Ints:
+        rows = len(chunk.codes)
+        lanes, doubtful = self._lanes(numbers, rows, chunk.room), np.empty(rows, np.int32)
+        buffers = (chunk.weights, chunk.results.log_prob, doubtful, chunk.results.out)
+        scratch = workspace.addresses(lanes * self.program.slot_bytes(numbers))
+        kernel = _kernel(self.program.query, numbers, lanes)
+        kernel(chunk.codes.ctypes.data, rows, *(buffer.ctypes.data for buffer in buffers), *scratch, *self._addresses)
+        return doubtful.astype(bool).nonzero()[0]
+
+    def _lanes(self, numbers: type[NumberFormat], rows: int, room: int) -> int:
+        """The most lanes that pay, and that fit in `room` bytes."""
+        most_room = min(room, _WIDEST_WORKSPACE) if numbers.parts == 1 else 0
+        for lanes, limit in ((_MOST_LANES, most_room), (_LANES, room)) if rows > 1 else ():
+            if lanes * self.program.slot_bytes(numbers) <= limit:
+                return lanes
+        return 1
+
+
+@cache
+def _kernel(query: Query, numbers: type[NumberFormat], lanes: int) -> Callable[..., None]:
+    return jit.load(vector_kernel(query, numbers, lanes))

@@ -1,0 +1,44 @@
+"""Where kernels run, and which arrays can be read there."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from acir.errors import EvidenceError
+from acir.lowering.program import Program
+from acir.runtime.evidence import Evidence
+from acir.runtime.runner import Runner
+
+_DLPACK_HOST = (1, 3)  # Ordinary and pinned memory.
+
+
+class Device(ABC):
+    """A processor. `parallel` says whether its threads share each layer of a schedule."""
+
+    parallel: bool
+
+    @abstractmethod
+    def runner(self, program: Program, threads: int, max_memory: int) -> Runner[Any]:
+        """Make a program ready to run here."""
+
+    @abstractmethod
+    def own_array(self, array: Any, kind: int, number: int) -> Any:
+        """An array that is not in the host's memory, without a copy. `kind` and `number` are its DLPack device."""
+
+    def active(self) -> AbstractContextManager[None]:
+        """Everything that touches the device's arrays happens within this."""
+        return nullcontext()
+
+    def adopt(self, evidence: Evidence) -> Evidence:
+        """Another library's array as one of numpy's or the device's; any other evidence as it is."""
+        if isinstance(evidence, np.ndarray) or not hasattr(type(evidence), "__dlpack__"):
+            return evidence
+        try:
+            kind, number = evidence.__dlpack_device__()
+            return np.from_dlpack(evidence) if kind in _DLPACK_HOST else self.own_array(evidence, kind, number)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise EvidenceError(
+                f"cannot read this {type(evidence).__name__} through DLPack ({error}). Pass a 2-D array of integers."
+            ) from None
