@@ -94,3 +94,10 @@ def test_an_edited_manifest_is_checked(tmp_path, change, message):
         new.writestr("tables.f64", old.read("tables.f64"))
     with pytest.raises(acir.ModelError, match=message):
         acir.compile(acir.load(tmp_path / "n1.acir"))
+
+
+def test_saving_never_replaces_the_source(tmp_path):
+    (source := tmp_path / "n1.bif").write_text(models.N1_BIF)
+    with pytest.raises(acir.FileError, match=r"must end in \.acir"):
+        acir.compile(acir.load(source)).save(source)
+    assert source.read_text() == models.N1_BIF

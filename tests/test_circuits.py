@@ -102,7 +102,7 @@ def test_edit_mistakes():
     with pytest.raises(acir.VerifyError, match="children before their parents"):
         reorder(circuit, np.arange(len(circuit))[::-1])
     edit = circuit.edit()
-    edit.replace(5, 6)
+    edit.replace([5], [6])
     with pytest.raises(acir.VerifyError, match="depend on itself"):
         edit.finish()
 
@@ -139,3 +139,9 @@ def test_scopes_beyond_one_machine_word():
     edit.replace(indicators[indicators.variables == 140][0], edit.const(1.0))
     with pytest.raises(acir.VerifyError, match="lacks X140"):
         verify(edit.finish().assuming(Property.SMOOTH))
+
+
+def test_a_bare_number_is_not_taken_for_a_node():
+    circuit = parse_circuit("%a = const 2\n%b = const 3\nreturn %b")
+    with pytest.raises(acir.VerifyError, match=r"edit\.const"):
+        circuit.edit().replace(circuit.select()[1], 0)

@@ -104,6 +104,8 @@ def test_no_text_becomes_a_formula(cli):
         (CLEAN + '010,dim,"no\n011,dim,no\n', "line 5"),
         ('Lights,note\ndim,"open\noff,x\n', "line 2: a quotation mark"),
         (CLEAN.replace("Lights", "Ligths"), "'Ligths' looks like a misspelling of the variable 'Lights'"),
+        ("id,Strats,part\n1,no,Battery\n", "line 1: column 'Strats' looks like a misspelling"),
+        (CLEAN.encode() + b"1,dim,no\n" * 5000 + b"\xe9,dim,no\n", "line 5005: this is not UTF-8"),
         (CLEAN.replace("id", "starts"), "both name the variable 'Starts'"),
         (CLEAN.replace("id", "log_prob"), "and so would the answers"),
         ("a,b\n1,2\n", "no header names a variable"),
@@ -111,12 +113,17 @@ def test_no_text_becomes_a_formula(cli):
         (CLEAN.encode("utf-16"), "UTF-8"),
         (CLEAN.replace("007", "é").encode("latin-1"), "UTF-8"),
     ],
+    ids=lambda value: repr(value[:40]),
 )
 def test_a_bad_table_leaves_the_old_output(cli, table, message):
     Path("out.csv").write_text("old")
     assert message in query(cli, table, "-o", "out.csv", status=2).stderr
     assert Path("out.csv").read_text() == "old"
     assert not list(Path().glob(".*"))
+
+
+def test_a_column_of_notes_is_no_reason_to_drop_an_empty_row(cli):
+    assert len(rows_of(query(cli, "Starts,notes\nno,a\n,\nno,b\n").stdout)) == 4
 
 
 def test_carry(cli):

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -84,3 +85,30 @@ def test_prune_keeps_ancestors_and_only_in_a_bayesian_network():
     chain, prune = models.chain(5), Prune(frozenset({"X2"}))
     assert [variable.name for variable in prune.run(chain).variables] == ["X0", "X1", "X2"]
     assert len(prune.run(Network(chain.variables, chain.factors)).variables) == 5
+
+
+ROWS = {("b", "y"): [0.4, 0.6], ("a", "x"): [0.1, 0.9], ("a", "y"): [0.2, 0.8], ("b", "x"): [0.3, 0.7]}
+FRAME = pd.DataFrame(ROWS, index=["off", "on"]).T.rename_axis(["P", "Q"])
+
+
+@pytest.mark.parametrize("prior", [{"b": 0.1, "a": 0.9}, pd.Series({"b": 0.1, "a": 0.9}), pd.Series([0.9, 0.1])])
+@pytest.mark.parametrize(
+    "table",
+    [
+        {key: {"on": row[1], "off": row[0]} for key, row in ROWS.items()},
+        FRAME[["on", "off"]],
+        FRAME.swaplevel(),
+        FRAME.sort_index().reset_index(drop=True)[["on", "off"]],
+        [row[::-1] for _, row in FRAME.sort_index().iterrows()],
+    ],
+)
+def test_labelled_numbers_are_not_read_by_position(prior, table):
+    builder = acir.NetworkBuilder().add("P", ["a", "b"], prior).add("Q", ["x", "y"], [0.5, 0.5])
+    first, _, last = builder.add("R", ["off", "on"], table, ["P", "Q"]).build().factors
+    assert first.table.tolist() == [0.9, 0.1]
+    assert last.table[..., 0].tolist() == [[0.1, 0.2], [0.3, 0.4]]
+
+
+def test_labels_that_are_not_the_states():
+    with pytest.raises(acir.ModelError, match="labelled 'a', 'c', but needs"):
+        acir.NetworkBuilder().add("P", ["a", "b"], pd.Series({"a": 0.5, "c": 0.5}))

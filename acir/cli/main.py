@@ -74,10 +74,9 @@ def info(model: ModelOptions, as_json: bool) -> None:
 @model_options
 def compile_(model: ModelOptions, output: str) -> None:
     """Save a model with its plan, so that loading it needs no new search."""
-    from acir.frontends.loading import extension
+    from acir.frontends.archive import check_archive_name
 
-    if extension(output) != "acir":
-        raise AcirError(f"the name of the output must end in .acir, so that it can be loaded, not {output!r}.")
+    check_archive_name(output)
     kernel = model.compile(model.load())
     kernel.save(output)
     click.echo(f"wrote {printable(output)}: {kernel.stats.edges:,} edges", err=True)

@@ -39,7 +39,10 @@ def text_of(path: str, name: str) -> Iterator[TextIO]:
         with reading(path) as stream:
             yield io.TextIOWrapper(stream, encoding="utf-8", newline="")
     except UnicodeDecodeError:
-        raise FileError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+        with reading(path) as stream:
+            lines = enumerate(iter(lambda: stream.readline(4 * MAX_LINE), b""), 1)
+            line = next(number for number, data in lines if data.decode(errors="ignore").encode() != data)
+        raise FileError(f"{name}, line {line}: this is not UTF-8 text. Save the file as CSV in UTF-8.") from None
 
 
 def find_layout(path: str, name: str, schema: Schema) -> Layout:
@@ -65,6 +68,11 @@ def find_layout(path: str, name: str, schema: Schema) -> Layout:
     if best is None:
         raise EvidenceError(_no_header(name, lines, schema))
     number, separator, header = best
+    for earlier in range(number):  # The true header may be misspelt throughout, and a row below it name a variable.
+        cells = next(_records(lines[earlier:], separator))[1]
+        if len(cells) == len(header) > 1 and all(cells) and not named(cells) and schema.misspelling(cells):
+            number, header = earlier, cells
+            break
     (length, _), *rows = _records(lines[number:], separator)
     offset = len("".join(lines[: number + length]).encode())
     return Layout(separator, header, number + length, offset, [cells for _, cells in rows])

@@ -55,7 +55,7 @@ class Table:
     """A CSV file whose header has been matched to a model's variables.
 
     Blank lines are skipped, except in a table of one column, where they are empty cells. A row of empty cells is a case
-    without evidence, except where other rows have an id and it has none.
+    without evidence, except where the other rows have an id: in the first column, or in one named like one.
     """
 
     def __init__(self, path: str, name: str, schema: Schema, carry: Sequence[str]) -> None:
@@ -75,7 +75,8 @@ class Table:
         self._carried = [column for column in range(len(layout.header)) if column not in self.variables]
         self.carried_names = [layout.header[column].strip() for column in self._carried]
         filled = [row for row in layout.sample if len(row) == len(layout.header) and "".join(row).strip()]
-        self._has_id = bool(filled) and any(all(row[column].strip() for row in filled) for column in self._carried)
+        ids = [column for column in self._carried if column == 0 or fold(layout.header[column]).endswith("id")]
+        self._has_id = bool(filled) and any(all(row[column].strip() for row in filled) for column in ids)
         self._empty_rows = 0
 
     def pieces(self, schema: Schema, most_rows: int) -> Iterator[Piece]:

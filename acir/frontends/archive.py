@@ -8,6 +8,7 @@ import gzip
 import io
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from acir.errors import AcirError, ModelError, TooLarge
+from acir.errors import AcirError, FileError, ModelError, TooLarge
 from acir.ir import Factor, Model, Network, Preset, Variable, format_circuit, parse_circuit
 from acir.support.files import PathLike, writing
 
@@ -26,8 +27,15 @@ MAX_UNPACKED_BYTES = 1 << 31
 _MANIFEST, _TABLES, _CIRCUIT = "manifest.json", "tables.f64", "circuit.air"
 
 
+def check_archive_name(path: PathLike) -> None:
+    """Refuse a name under which the file would not load, and might replace the model's source."""
+    if not isinstance(path, str | os.PathLike) or not Path(path).name.lower().endswith((".acir", ".acir.gz")):
+        raise FileError(f"the name of a saved model must end in .acir, so that it can be loaded, not {str(path)!r}.")
+
+
 def write_archive(path: PathLike, model: Model) -> None:
     """Save a model, and its preset if it is a network. The same model always gives the same bytes."""
+    check_archive_name(path)
     manifest: dict[str, Any] = {"format": "acir", "version": VERSION}
     if isinstance(model, Network):
         preset = model.preset or Preset()

@@ -10,7 +10,8 @@ from acir.errors import ModelError
 from acir.frontends.conditional import ConditionalTable
 from acir.ir import Factor, Network, Variable
 from acir.support.arrays import Floats
-from acir.support.names import NameIndex
+from acir.support.labelled import axis_labels, split_labels
+from acir.support.names import NameIndex, listing
 
 
 class NetworkBuilder:
@@ -21,12 +22,13 @@ class NetworkBuilder:
         self._nodes: dict[str, tuple[Variable, list[str], Floats | dict[tuple[str, ...], Floats]]] = {}
 
     def add(
-        self, name: str, states: Iterable[str], table: ArrayLike | Mapping[Any, ArrayLike], parents: Iterable[str] = ()
+        self, name: str, states: Iterable[str], table: ArrayLike | Mapping[Any, Any], parents: Iterable[str] = ()
     ) -> Self:
         """Add a variable and P(variable | parents).
 
         `table` is a dict from the parents' labels (a tuple, or one label) to a row; or an array with an axis for each
         parent and then the variable; or a list of rows in which the last parent's state changes fastest.
+        Where a row is a dict or a series, or the table is a data frame, the labels say which number is which.
         A row within 0.02 of summing to 1 is divided by its sum.
         """
         if not isinstance(states, Iterable) or isinstance(states, str | set | frozenset):
@@ -36,17 +38,12 @@ class NetworkBuilder:
         variable = Variable(name, tuple(states))
         if name in self._nodes:
             raise ModelError(f"variable {name!r} is added twice.")
+        names = [parents] if isinstance(parents, str) else list(map(str, parents))
         try:
-            numbers = (
-                {_labels(key): np.array(row, np.float64) for key, row in table.items()}
-                if isinstance(table, Mapping)
-                else np.array(table, np.float64)
-            )
+            numbers = _numbers(variable, names, table)
         except (TypeError, ValueError) as error:
             raise ModelError(f"the table of {name!r} must hold numbers, in rows of one length: {error}") from None
-        if isinstance(table, Mapping) and len(numbers) != len(table):
-            raise ModelError(f"the table of {name!r} has a row twice.")
-        self._nodes[name] = variable, [parents] if isinstance(parents, str) else list(map(str, parents)), numbers
+        self._nodes[name] = variable, names, numbers
         return self
 
     def build(self) -> Network:
@@ -77,6 +74,42 @@ class NetworkBuilder:
             factors.append(Factor((*scope, position), table.finish()))
             entries += table.rows.size
         return Network(tuple(variables), tuple(factors), normalised=True, name=self._name)
+
+
+def _numbers(variable: Variable, parents: list[str], table: Any) -> Floats | dict[tuple[str, ...], Floats]:
+    """The whole table, or its rows by the parents' labels, with the variable's states in their order."""
+    if hasattr(table, "columns"):
+        levels = list(getattr(getattr(table, "index", None), "names", ()))
+        if len(parents) > 1 and set(levels) == set(parents):
+            table = table.reorder_levels(parents)
+        keys = axis_labels(table, "index") if parents else None
+        rows: Any = _in_order(variable, axis_labels(table, "columns"), table)
+    elif not parents and not (isinstance(table, Mapping) and () in table):
+        return _in_order(variable, *split_labels(table))
+    elif (keys := split_labels(table)[0]) is None and not isinstance(table, list | tuple):
+        rows = table
+    else:
+        rows = [_in_order(variable, *split_labels(row)) for row in split_labels(table)[1]]
+    if keys is None:
+        return np.array(rows, np.float64)
+    by_key = dict(zip(map(_labels, keys), rows, strict=True))
+    if len(by_key) != len(keys):
+        raise ModelError(f"the table of {variable.name!r} has a row twice.")
+    return by_key
+
+
+def _in_order(variable: Variable, labels: list[Any] | None, values: Any) -> Floats:
+    numbers = np.array(values, np.float64)
+    if labels is None:
+        return numbers
+    index = NameIndex(variable.states)
+    found = [index.matches(str(label)) for label in labels]
+    if sorted(found) != [[state] for state in range(len(variable.states))]:
+        raise ModelError(
+            f"a row of {variable.name!r} is labelled {listing(list(map(str, labels)))}, but needs one number for each "
+            f"of the states {listing(variable.states)}."
+        )
+    return numbers[..., np.argsort(np.ravel(found))]
 
 
 def _labels(key: object) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from acir.support.arrays import Floats, Ints, starts
 from acir.support.native import native
 
 References = Nodes | ArrayLike
-"""Nodes of the circuit or of the edit: a selection, an id, or an array of ids."""
+"""Nodes of the circuit or of the edit: a selection, or a list or array of ids. A bare number is refused,
+since it is more likely meant as a constant."""
 
 
 class Edit:
@@ -93,8 +94,12 @@ class Edit:
         if isinstance(references, Nodes) and references.circuit.ops is not self._circuit.ops:
             raise VerifyError("these nodes were selected from another circuit than the one being edited.")
         ids = np.ravel(np.asarray(references))
-        if ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= self._count):
-            raise VerifyError("an edit takes nodes: a selection, or ids. For a number, use edit.const(number).")
+        if isinstance(references, int) or (
+            ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= self._count)
+        ):
+            raise VerifyError(
+                "an edit takes nodes: a selection, or an array of ids. For a number, use edit.const(number)."
+            )
         return ids.astype(np.int32)
 
     def _across(self, op: Op, operands: tuple[References, ...]) -> Ints:

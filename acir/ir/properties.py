@@ -42,7 +42,7 @@ def find_violation(circuit: Circuit, properties: Property) -> Violation | None:
 def scope(circuit: Circuit, node: int) -> list[str]:
     """The names of the variables below a node."""
     edit = circuit.edit()
-    edit.set_outputs(node)
+    edit.set_outputs([node])
     return [circuit.variables[v].name for v in np.unique(edit.finish().select(Op.INDICATOR).variables)]
 
 

@@ -37,7 +37,11 @@ class Posterior(Mapping[str, Floats]):
         self._targets, self._index = targets, index
 
     def __getitem__(self, name: str | Variable) -> Floats:
-        position = self._targets.position(name, UnknownTarget)
+        try:
+            position = self._targets.position(name)
+        except AcirError:
+            advice = self._targets.index.advice(str(getattr(name, "name", name)), "targets")
+            raise UnknownTarget(f"{getattr(name, 'name', name)!r} is not a target of this query. {advice}") from None
         return self.array[..., self._targets.offsets[position] : self._targets.offsets[position + 1]]
 
     def __iter__(self) -> Iterator[str]:

@@ -12,6 +12,7 @@ from acir.errors import EvidenceError
 from acir.runtime.labels import UNOBSERVED
 from acir.runtime.schema import Schema
 from acir.support.arrays import Flags, Floats, Ints, frozen, namespace, on_host, to_host
+from acir.support.labelled import split_labels
 
 Evidence = Any
 """A dict, a data frame, a 2-D integer array, or None for no evidence."""
@@ -20,14 +21,14 @@ Evidence = Any
 class Likelihood:
     """Soft evidence: for each state, how likely what was seen is if that state holds.
 
-    Give one weight for each state in order, or a dict with one for each label. The weights need not sum to 1; their
-    scale carries into `log_prob`.
+    Give one weight for each state in order, or a dict or series with one for each label. The weights need not sum to
+    1; their scale carries into `log_prob`.
     """
 
     def __init__(self, weights: ArrayLike | Mapping[Any, float]) -> None:
-        self.labels = list(weights) if isinstance(weights, Mapping) else None
+        self.labels, numbers = split_labels(weights)
         try:
-            values = np.array(list(weights.values()) if isinstance(weights, Mapping) else weights, np.float64)
+            values = np.array(numbers, np.float64)
         except (TypeError, ValueError, OverflowError):
             raise EvidenceError(f"a Likelihood takes one number for each state, not {weights!r}.") from None
         if values.ndim != 1 or not np.isfinite(values).all() or (values < 0).any():

@@ -25,7 +25,13 @@ def encode_frame(schema: Schema, frame: Any) -> tuple[Ints, Any]:
             "evidence must be a dict of labels, a data frame (pandas, polars or Arrow; collect a lazy one), or a 2-D "
             f"integer numpy array, not {type(frame).__name__}."
         ) from None
+    index: Any = nw.maybe_get_index(table)
     names = [str(name) for name in table.columns]
+    in_columns = {position for name in names for position in schema.index.matches(name)}
+    for level, name in enumerate(() if index is None else index.names):
+        if name is not None and set(schema.index.matches(str(name))) - in_columns:  # As after `groupby`.
+            frame = frame.assign(**{str(name): index.get_level_values(level)})
+            table, names = nw.from_native(frame, eager_only=True), [*names, str(name)]
     matched = schema.match_columns(names, "Rename the column, or drop it if it is something else.")
     if names and not matched:
         raise EvidenceError(f"none of the columns {listing(names)} is a variable. They are {listing(schema.names)}.")
@@ -37,7 +43,7 @@ def encode_frame(schema: Schema, frame: Any) -> tuple[Ints, Any]:
             _cells(table[:, column]),
             lambda row: f"row {row}, column {names[column]!r}",  # noqa: B023
         )
-    return codes, nw.maybe_get_index(table)
+    return codes, index
 
 
 def encode_column(schema: Schema, position: int, cells: Any, place: Callable[[int], str]) -> Ints:

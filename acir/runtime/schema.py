@@ -32,18 +32,18 @@ class Schema:
         """Each column's codes must be below this, which is 0 for a variable that may not be observed."""
         self._labels: dict[int, Labels] = {}
 
-    def position(self, name: object, error: type[AcirError] = EvidenceError) -> int:
+    def position(self, name: object) -> int:
         """The column of the variable with this name."""
         text = name.name if isinstance(name, Variable) else str(name)
         if len(found := self.index.matches(text)) != 1:
-            raise error(f"unknown variable {text!r}. {self.index.advice(text, 'variables')}")
+            raise EvidenceError(f"unknown variable {text!r}. {self.index.advice(text, 'variables')}")
         return found[0]
 
     def resolve(self, names: Names, role: str) -> tuple[str, ...]:
         """The names as the model spells them, each once."""
         several = [names] if isinstance(names, str | Variable) or not isinstance(names, Iterable) else names
         try:
-            positions = [self.position(name, AcirError) for name in several]
+            positions = [self.position(name) for name in several]
         except AcirError as error:
             raise AcirError(f"{role}: {error}") from None
         if isinstance(names, set | frozenset):
@@ -78,11 +78,18 @@ class Schema:
                         f"{self.names[position]!r}. Remove one."
                     )
                 matched[position] = column
-        absent = {self._skeletons[p]: self.names[p] for p in range(len(self.names)) if p not in matched}
+        if slip := self.misspelling(columns):
+            raise EvidenceError(f"column {slip[0]!r} looks like a misspelling of the variable {slip[1]!r}. {remedy}")
+        return {column: position for position, column in matched.items()}
+
+    def misspelling(self, columns: Sequence[str]) -> tuple[str, str] | None:
+        """A column that names no variable, and a variable without a column that it resembles."""
+        present = {position for name in columns for position in self.index.matches(name)}
+        absent = {self._skeletons[p]: self.names[p] for p in range(len(self.names)) if p not in present}
         for name in columns:
             if not self.index.matches(name) and (meant := _likely_meant(_skeleton(name), absent)):
-                raise EvidenceError(f"column {name!r} looks like a misspelling of the variable {meant!r}. {remedy}")
-        return {column: position for position, column in matched.items()}
+                return name, meant
+        return None
 
     @cached_property
     def _skeletons(self) -> list[str]:

@@ -72,8 +72,9 @@ def test_bad_likelihoods(weights):
         acir.Likelihood(weights)
 
 
-def test_likelihood_by_label(n1):
-    assert n1.log_prob({"B": acir.Likelihood({"1": 0.8, "0": 0.2})}) == pytest.approx(math.log(0.332))
+@pytest.mark.parametrize("weights", [{"1": 0.8, "0": 0.2}, pd.Series({1: 0.8, 0: 0.2}), pd.Series([0.2, 0.8])])
+def test_likelihood_by_label(n1, weights):
+    assert n1.log_prob({"B": acir.Likelihood(weights)}) == pytest.approx(math.log(0.332))
 
 
 @pytest.mark.parametrize(
@@ -102,6 +103,9 @@ def test_bad_evidence(n1, evidence, message):
         pd.DataFrame({"B": pd.array([1, None, 0], "Int8")}),
         pd.DataFrame({"B": pd.Categorical(["1", None, "0"], ["0", "1", "unused"])}),
         pd.DataFrame({"B": [1, "?", "0"], "A": [None] * 3}),
+        pd.DataFrame({"B": ["1", None, "0"]}).set_index("B"),
+        pd.DataFrame({"B": ["1", None, "0"]}).set_index("B", drop=False),
+        pd.DataFrame({"id": 7, "B": ["1", None, "0"], "A": None}).set_index(["id", "B"]),
         pl.DataFrame({"B": ["1", None, "0"]}),
         pl.DataFrame({"B": [1, None, 0], "A": [None] * 3}),
         pl.DataFrame({"B": ["1", None, "0"]}, {"B": pl.Categorical}),
@@ -162,7 +166,7 @@ def test_results(n1):
     posterior = n1.marginals({"B": "1"}, targets="A")
     assert posterior.to_dict() == {"A": {"0": pytest.approx(4 / 11), "1": pytest.approx(7 / 11)}}
     assert (type(posterior.log_prob), posterior["A"].dtype, "B" in posterior) == (float, np.float64, False)
-    with pytest.raises(acir.AcirError, match="unknown variable 'B'"):
+    with pytest.raises(acir.AcirError, match="'B' is not a target"):
         posterior["B"]
 
 
