@@ -15,11 +15,17 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", re.MULTILINE)
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-
-@each_page
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "gpu.md"], ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
+    check_examples(page, tmp_path, monkeypatch)
+
+
+def test_examples_on_a_gpu(cupy, tmp_path, monkeypatch):
+    check_examples(ROOT / "docs" / "gpu.md", tmp_path, monkeypatch)
+
+
+def check_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONUTF8", "1")
@@ -40,7 +46,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / file if file else page

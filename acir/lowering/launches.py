@@ -27,7 +27,7 @@ WARP = 32
 _LAUNCH_ROUNDS = 3
 _MOST_WAVES = 4  # A wide step gets at most so many times the resident blocks; each then takes several turns.
 _SMALL_TILE_BONUS = 1.25  # Fewer rows in flight take less memory, and more of it stays in the cache.
-_GRAPH_HANDICAP = 1.5  # A graph must be captured before it is first used.
+_GRAPH_HANDICAP = 1.5  # Until there is a graph, the host is slower to launch than the GPU is to run.
 
 
 class Launch(NamedTuple):

@@ -13,7 +13,7 @@ from acir.lowering.vector_kernel import vector_kernel, vector_tables
 from acir.runtime import jit
 from acir.runtime.device import Device
 from acir.runtime.evidence import Cases
-from acir.runtime.runner import Chunk, Runner, Split
+from acir.runtime.runner import Chunk, Results, Runner, Split
 from acir.support.arrays import Ints
 from acir.support.units import format_bytes
 
@@ -80,14 +80,14 @@ class _CpuRunner(Runner[_Scratch]):
     def workspace_bytes(self) -> int:
         return self._lanes(self.formats[0], _MOST_LANES, self._room) * self.program.slot_bytes(self.formats[0])
 
-    def split(self, cases: Cases) -> Split:
+    def run(self, cases: Cases) -> Results:
         """Whole blocks of rows, and several turns for each thread."""
         rows, cost = cases.rows, self.program.cost
         lanes = self._lanes(self.formats[0], rows, self._room)
         blocks, affordable = -(-rows // lanes), self._room // (lanes * self._widest_row)
         threads = max(min(self._threads, rows * cost // _THREAD_COST, blocks, affordable), 1)
         turn = min(_CHUNK_COST // (cost * lanes), blocks if threads == 1 else blocks // (4 * threads))
-        return Split(threads, max(turn, 1) * lanes, self._room // threads)
+        return self.run_split(cases, Split(threads, max(turn, 1) * lanes, self._room // threads))
 
     def new_workspace(self) -> _Scratch:
         return _Scratch(self.program.stack_entries)

@@ -8,22 +8,22 @@ use on the GPU between calls, and any stream may take it next.
 """
 
 import importlib
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from acir.errors import EvidenceError, TooLarge
+from acir.errors import EvidenceError
 from acir.lowering.grid_kernel import BLOCK_THREADS, grid_tables, step_widths
 from acir.lowering.launches import COALESCED_ROWS, WARP, LaunchPlan, plan_launches
 from acir.lowering.numbers import NumberFormat
 from acir.lowering.program import Program
 from acir.runtime.device import Device
 from acir.runtime.evidence import Cases
-from acir.runtime.gpu import Gpu
-from acir.runtime.runner import Chunk, Runner, Split
+from acir.runtime.gpu import Gpu, current_gpu
+from acir.runtime.runner import Chunk, Results, Runner, Split
 from acir.support.arrays import Ints, on_host
 
 _CHUNK_COST = 50_000_000_000
@@ -33,7 +33,7 @@ _PINNED_BYTES = 64 << 20
 """The evidence and results of one chunk from the host."""
 
 _LEAST_STREAMS, _MOST_STREAMS = 2, 4
-_KEPT_GRAPHS = 4
+_KEPT_CALLS = 32
 _DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.
 
 
@@ -43,7 +43,7 @@ class Cuda(Device):
     parallel = True
 
     def __init__(self) -> None:
-        self._gpu = Gpu()
+        self._gpu = current_gpu()
 
     def runner(self, program: Program, threads: int, max_memory: int) -> Runner[Any]:
         return _CudaRunner(program, self._gpu, threads, max_memory)
@@ -87,23 +87,22 @@ class _Replay:
         return sum(buffer.nbytes for buffer in self.buffers)
 
 
-class _Queue:
-    """A stream, and the graphs that its thread has used lately, oldest first."""
+class _Graphs:
+    """The calls that a thread has made lately, oldest first, with a replay for those that it has made twice."""
 
-    def __init__(self, stream: Any) -> None:
-        self.stream = stream
-        self.replays: dict[tuple[type[NumberFormat], int, LaunchPlan], _Replay] = {}
+    def __init__(self) -> None:
+        self.calls: dict[tuple[type[NumberFormat], int, LaunchPlan], _Replay | None] = {}
 
     @property
     def nbytes(self) -> int:
-        return sum(replay.nbytes for replay in list(self.replays.values()))
+        return sum(replay.nbytes for replay in list(self.calls.values()) if replay)
 
-    def shrink(self, size: int, count: int = _KEPT_GRAPHS) -> None:
-        while self.replays and (self.nbytes > size or len(self.replays) > count):
-            del self.replays[next(iter(self.replays))]
+    def shrink(self, size: int) -> None:
+        while self.calls and (len(self.calls) >= _KEPT_CALLS or self.nbytes > size):
+            del self.calls[next(iter(self.calls))]
 
 
-class _CudaRunner(Runner[_Queue]):
+class _CudaRunner(Runner[_Graphs]):
     def __init__(self, program: Program, gpu: Gpu, threads: int, max_memory: int) -> None:
         super().__init__(program)
         self._gpu, self._cupy, self._max_memory = gpu, gpu.cupy, max_memory
@@ -111,8 +110,7 @@ class _CudaRunner(Runner[_Queue]):
         self._streams = min(max(threads, _LEAST_STREAMS), _MOST_STREAMS)
         self._plan = lru_cache(64)(partial(plan_launches, step_widths(program)))
         self._row_bytes = 4 * program.columns + 12 + program.width * np.dtype(program.out_dtype).itemsize
-        self._tables = [self._cupy.asarray(np.ascontiguousarray(table)) for table in grid_tables(program)]
-        self._cupy.cuda.get_current_stream().synchronize()
+        self._tables = gpu.upload(self, grid_tables(program))
         self._resident = gpu.kernel(program.query, self.formats[0])[1]
 
     def workspace_bytes(self) -> int:
@@ -120,8 +118,11 @@ class _CudaRunner(Runner[_Queue]):
         plan = self._plan(1 << 30, self._resident, self._affordable(numbers, self._room() // 2))
         return plan.rows_in_flight * self._scratch_bytes(numbers)
 
-    def split(self, cases: Cases) -> Split:
-        room, copied = self._room(), on_host(cases.table)
+    def run(self, cases: Cases) -> Results:
+        return self._gpu.within(self._room(), lambda room: self.run_split(cases, self._choose_split(cases, room)))
+
+    def _choose_split(self, cases: Cases, room: int) -> Split:
+        copied = on_host(cases.table)
         alone = self._split(1, room, copied)
         if not copied or cases.rows <= alone.rows:
             return alone
@@ -137,29 +138,24 @@ class _CudaRunner(Runner[_Queue]):
             rows = min(rows, affordable)  # Too few to occupy the GPU by rows, and by layers they must all fit.
         return Split(threads, rows - rows % WARP if rows > WARP else max(rows, 1), room)
 
-    def new_workspace(self) -> _Queue:
-        with self._gpu.active():
-            return _Queue(self._cupy.cuda.Stream(non_blocking=True))
+    def new_workspace(self) -> _Graphs:
+        return _Graphs()
 
-    def call(self, numbers: type[NumberFormat], chunk: Chunk, workspace: _Queue) -> Ints:
-        try:
-            with self._gpu.active():
-                stream = workspace.stream if on_host(chunk.codes) else self._cupy.cuda.get_current_stream()
-                with stream:
-                    return self._call(numbers, chunk, workspace, stream)
-        except TooLarge:
-            self.idle.clear()  # Their graphs hold memory.
-            raise
+    def call(self, numbers: type[NumberFormat], chunk: Chunk, workspace: _Graphs) -> Ints:
+        with self._gpu.active(), self._gpu.own_stream() if on_host(chunk.codes) else nullcontext():
+            return self._call(numbers, chunk, workspace, self._cupy.cuda.get_current_stream())
 
-    def _call(self, numbers: type[NumberFormat], chunk: Chunk, queue: _Queue, stream: Any) -> Ints:
+    def _call(self, numbers: type[NumberFormat], chunk: Chunk, graphs: _Graphs, stream: Any) -> Ints:
         rows, results = len(chunk.codes), chunk.results
         kernel, resident = self._gpu.kernel(self.program.query, numbers)
         plan = self._plan(rows, resident, self._affordable(numbers, chunk.room))
-        replay = queue.replays.pop((numbers, rows, plan), None)
-        queue.shrink(chunk.room - plan.rows_in_flight * self._scratch_bytes(numbers), _KEPT_GRAPHS - 1)
-        buffers = replay.buffers if replay else self._buffers(numbers, chunk, plan)
+        recurs, replay = (numbers, rows, plan) in graphs.calls, graphs.calls.pop((numbers, rows, plan), None)
+        graphs.shrink(max(chunk.room - plan.rows_in_flight * self._scratch_bytes(numbers), 0))
+        buffers = replay.buffers if replay else self._buffers(numbers, chunk, plan, borrow=not recurs)
+        if recurs and not replay:  # Capturing costs more than launching, so it waits until a call recurs.
+            replay = self._capture(kernel, buffers, plan)
         if plan.by_layers:
-            replay = queue.replays[numbers, rows, plan] = replay or self._capture(kernel, buffers, plan, queue.stream)
+            graphs.calls[numbers, rows, plan] = replay
 
         transfers = _Transfers(self._pinned, stream)
         try:
@@ -180,24 +176,27 @@ class _CudaRunner(Runner[_Queue]):
         transfers.deliver()
         return np.flatnonzero(flags)
 
-    def _buffers(self, numbers: type[NumberFormat], chunk: Chunk, plan: LaunchPlan) -> _Buffers:
+    def _buffers(self, numbers: type[NumberFormat], chunk: Chunk, plan: LaunchPlan, borrow: bool) -> _Buffers:
+        """With `borrow`, those of the chunk's arrays that are on the GPU are used as they are."""
         empty, in_flight = self._cupy.empty, plan.rows_in_flight
         codes, weights, log_prob, out = (
-            empty(array.shape, array.dtype) if plan.by_layers or on_host(array) else array
+            array if borrow and not on_host(array) else empty(array.shape, array.dtype)
             for array in (chunk.codes, chunk.weights, chunk.results.log_prob, chunk.results.out)
         )
         slots = empty(in_flight * self.program.slot_bytes(numbers), np.uint8)
         stack = empty(in_flight * self.program.stack_entries, np.int32)
         return _Buffers(codes, weights, log_prob, empty(len(codes), np.int32), out, slots, stack)
 
-    def _capture(self, kernel: Any, buffers: _Buffers, plan: LaunchPlan, stream: Any) -> _Replay:
-        with stream:  # Never the caller's: the default stream cannot capture, and other threads may be using theirs.
+    def _capture(self, kernel: Any, buffers: _Buffers, plan: LaunchPlan) -> _Replay | None:
+        """None if it fails, as it does when another thread synchronises the whole GPU meanwhile."""
+        with suppress(*self._gpu.failures), self._gpu.own_stream() as stream:  # The default stream cannot capture.
             stream.begin_capture()
             try:
                 self._launch(kernel, buffers, plan)
             finally:
                 graph = stream.end_capture()
-        return _Replay(graph, buffers)
+            return _Replay(graph, buffers)
+        return None
 
     def _launch(self, kernel: Any, buffers: _Buffers, plan: LaunchPlan) -> None:
         # cupy checks neither the types of scalars nor the strides of arrays.
@@ -207,7 +206,7 @@ class _CudaRunner(Runner[_Queue]):
 
     def _room(self) -> int:
         """Other users of the GPU come and go, so this is asked anew for each batch."""
-        held = sum(queue.nbytes for queue in self.idle)
+        held = sum(graphs.nbytes for graphs in self.idle)
         return min(self._max_memory, (self._gpu.free_memory() + held) * 3 // 4)
 
     def _scratch_bytes(self, numbers: type[NumberFormat]) -> int:

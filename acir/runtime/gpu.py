@@ -1,19 +1,26 @@
-"""One NVIDIA GPU, through cupy: finding it, its size, its kernels and its errors."""
+"""One NVIDIA GPU, through cupy: finding it, its streams, its memory, its kernels and its errors."""
 
+import gc
 import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from acir.backends.cfamily import CUDA_OPTIONS, print_cuda
 from acir.errors import DeviceError, TooLarge
 from acir.lowering.grid_kernel import BLOCK_THREADS, grid_kernel
 from acir.lowering.numbers import NumberFormat
 from acir.lowering.program import Query
+from acir.runtime.runner import Runner
 
 _OUT_OF_MEMORY, _OLD_DRIVER, _STUB_DRIVER = 2, 35, 34  # CUDA's status codes.
 _REGISTER_UNIT = 8
+_LEAST_ROOM = 1 << 16
 
 _INSTALL = (
     "Install acir's extra cuda13 or cuda12, which is `pip install 'cupy-cuda13x[ctk]'` for a driver of version 580 or "
@@ -21,14 +28,31 @@ _INSTALL = (
 )
 
 
-class Gpu:
-    """The GPU that is current in cupy when this is made."""
+T = TypeVar("T")
 
-    def __init__(self) -> None:
-        self.cupy = _usable_cupy()
-        device = self.cupy.cuda.Device()
-        self.number: int = device.id
-        self._attributes = device.attributes
+
+def current_gpu() -> "Gpu":
+    """The GPU that is current in cupy."""
+    cupy = _usable_cupy()
+    return _gpu(cupy, cupy.cuda.Device().id)
+
+
+class Gpu:
+    """What all the kernels on one GPU share.
+
+    cupy's pool keeps the memory of each stream apart, and cannot give up a block while a piece of it is in use. So
+    streams are few and are lent out, and tables, which live long, have a stream to themselves.
+    """
+
+    def __init__(self, cupy: Any, number: int) -> None:
+        self.cupy, self.number = cupy, number
+        self.failures = cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError
+        self._runners: weakref.WeakSet[Runner[Any]] = weakref.WeakSet()
+        self._lock = threading.Lock()
+        self._idle_streams: list[Any] = []
+        with self.active():
+            self._attributes = cupy.cuda.Device(number).attributes
+            self._table_stream = cupy.cuda.Stream(non_blocking=True)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -37,7 +61,7 @@ class Gpu:
         try:
             with cuda.Device(self.number):
                 yield
-        except (cuda.memory.OutOfMemoryError, cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+        except (cuda.memory.OutOfMemoryError, *self.failures) as error:
             if getattr(error, "status", _OUT_OF_MEMORY) != _OUT_OF_MEMORY:
                 raise DeviceError(f"GPU {self.number} failed: {error}") from error
             raise TooLarge(
@@ -45,11 +69,58 @@ class Gpu:
                 "on the GPU, all its results must fit there too: pass fewer rows, or a numpy array."
             ) from None
 
+    @contextmanager
+    def own_stream(self) -> Iterator[Any]:
+        """Make current a stream that no one else is using. It must be idle at the end."""
+        with self._lock:
+            stream = self._idle_streams.pop() if self._idle_streams else self.cupy.cuda.Stream(non_blocking=True)
+        try:
+            with self._using(stream):
+                yield stream
+        finally:
+            self._idle_streams.append(stream)
+
+    @contextmanager
+    def _using(self, stream: Any) -> Iterator[None]:
+        # Not `with stream`, whose end forgets a stream that the caller chose with `use`.
+        previous = self.cupy.cuda.get_current_stream()
+        stream.use()
+        try:
+            yield
+        finally:
+            previous.use()
+
+    def upload(self, runner: Runner[Any], tables: list[Any]) -> list[Any]:
+        """Copy a runner's tables here. From now on its idle workspaces are dropped when memory runs out."""
+        with self._lock:
+            self._runners.add(runner)
+        with self._using(self._table_stream):
+            copies = self.within(0, lambda _: [self.cupy.asarray(np.ascontiguousarray(table)) for table in tables])
+            self._table_stream.synchronize()
+        return copies
+
+    def within(self, room: int, job: Callable[[int], T]) -> T:
+        """Do a job that plans for `room` bytes. If memory runs out, release what can be, and have it plan for less.
+
+        Free memory is only an estimate: the pool's may be in pieces, and others may take it.
+        """
+        while True:
+            with suppress(TooLarge), self.active():
+                return job(room)
+            with self._lock:
+                for runner in self._runners:
+                    runner.idle.clear()
+            gc.collect()  # The failed attempt's arrays may be in a cycle with its exception.
+            with self.active():
+                self.cupy.get_default_memory_pool().free_all_blocks()
+                if (room := room // 8) < _LEAST_ROOM:
+                    return job(room)
+
     def free_memory(self) -> int:
-        """The bytes that cupy could still allocate."""
+        """About how many bytes cupy could still allocate."""
         pool = self.cupy.get_default_memory_pool()
         free = self.cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-        return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+        return int(min(free, max(pool.get_limit() - pool.used_bytes(), 0)) if pool.get_limit() else free)
 
     def kernel(self, query: Query, numbers: type[NumberFormat]) -> tuple[Any, int]:
         """A compiled kernel, and how many of its blocks the GPU runs at once."""
@@ -57,6 +128,9 @@ class Gpu:
         registers = -(-kernel.num_regs // _REGISTER_UNIT) * _REGISTER_UNIT  # This compiles it, for the current GPU.
         threads = min(limits["MaxThreadsPerMultiProcessor"], limits["MaxRegistersPerMultiprocessor"] // registers)
         return kernel, limits["MultiProcessorCount"] * (threads // BLOCK_THREADS)
+
+
+_gpu = cache(Gpu)
 
 
 @cache

@@ -66,23 +66,19 @@ class Runner(ABC, Generic[W]):
         """The memory held between calls."""
         return self.program.nbytes + sum(workspace.nbytes for workspace in self.idle)
 
-    def run(self, cases: Cases) -> Results:
-        """Answer every row."""
+    def run_split(self, cases: Cases, split: Split) -> Results:
+        """Answer every row, in these chunks."""
         results = self._allocate(cases.table)
-        if cases.rows:
-            split = self.split(cases)
-            _share(
-                range(0, cases.rows, split.rows), split.threads, lambda rows: self._work(cases, results, rows, split)
-            )
+        _share(range(0, cases.rows, split.rows), split.threads, lambda rows: self._work(cases, results, rows, split))
         return results
+
+    @abstractmethod
+    def run(self, cases: Cases) -> Results:
+        """Answer every row: choose a split, and call `run_split`."""
 
     @abstractmethod
     def workspace_bytes(self) -> int:
         """The scratch memory that each thread takes for a large batch."""
-
-    @abstractmethod
-    def split(self, cases: Cases) -> Split:
-        """How to share out a batch of at least one row."""
 
     @abstractmethod
     def new_workspace(self) -> W:
@@ -127,7 +123,7 @@ def _holding(formats: Formats, scalars: Floats) -> Formats:
 
 def _share(starts: range, threads: int, work: Callable[[Iterator[int]], None]) -> None:
     """Let `work` draw from `starts` on so many threads, this one included. An error or Ctrl-C stops them all."""
-    if (threads := min(threads, len(starts))) == 1:
+    if (threads := min(threads, len(starts))) <= 1:
         return work(iter(starts))
     remaining, lock, stop = iter(starts), threading.Lock(), threading.Event()
 

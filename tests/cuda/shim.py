@@ -207,12 +207,17 @@ class Stream:
     def __init__(self, non_blocking=False):
         self._may_capture, self._captured, self._arriving = non_blocking, None, []
 
-    def __enter__(self):
-        _thread.streams = [*getattr(_thread, "streams", []), self]
+    def use(self):
+        _thread.current = self
         return self
 
+    def __enter__(self):
+        _thread.entered = [*getattr(_thread, "entered", [_default_stream]), self]
+        return self.use()
+
     def __exit__(self, *_):
-        _thread.streams.pop()
+        _thread.entered.pop()
+        _thread.entered[-1].use()  # As in cupy, this forgets any earlier `use`.
 
     def synchronize(self):
         assert self._captured is None
@@ -232,7 +237,7 @@ _default_stream = Stream()
 
 
 def get_current_stream():
-    return (getattr(_thread, "streams", None) or [_default_stream])[-1]
+    return getattr(_thread, "current", _default_stream)
 
 
 class Graph:

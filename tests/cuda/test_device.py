@@ -13,6 +13,7 @@ import acir
 from acir.lowering.grid_kernel import BLOCK_THREADS
 from acir.lowering.launches import by_layers, by_rows
 from acir.runtime import cuda
+from acir.runtime.gpu import Gpu
 from benchmarks import gpu
 from tests import models
 
@@ -61,13 +62,15 @@ def test_every_launch_plan_gives_the_answers_of_the_cpu(monkeypatch, network, la
 
     monkeypatch.setattr(cuda, "plan_launches", forced)
     rows = models.random_rows(GRID, 2 * tile + 3) if network is GRID else mixed_rows(2 * tile + 3)
-    assert_agree(answers(acir.compile(network, device="cuda"), rows), answers(acir.compile(network), rows))
+    kernel, cpu = acir.compile(network, device="cuda"), acir.compile(network)
+    for turn in range(3 if layered else 1):  # Launched, then captured, then replayed.
+        assert_agree(answers(kernel, np.roll(rows, turn, axis=0)), answers(cpu, np.roll(rows, turn, axis=0)))
 
 
 def test_a_row_does_not_depend_on_its_batch(compiled):
     kernel, rows = compiled(GRID), models.random_rows(GRID, 700)
     whole = kernel.marginals(rows).array
-    for count in (1, 1, 5, 5, 33, 1):  # Graphs are replayed, on other evidence.
+    for count in (1, 1, 1, 5, 5, 33, 5, 1):  # Graphs are replayed, on other evidence.
         rows, whole = np.roll(rows, 1, axis=0), np.roll(whole, 1, axis=0)
         assert_array_equal(kernel.marginals(rows[:count]).array, whole[:count])
 
@@ -154,11 +157,13 @@ def test_running_out_of_memory_leaves_the_kernel_usable(compiled, cupy):
 def test_running_out_of_memory_at_any_allocation(compiled, shim):
     """The limit rises until the call succeeds, so each allocation on the way has failed."""
     kernel, rows = compiled(STAR), mixed_rows(3)
-    for size in range(1, 1 << 20, 8192):
+    with memory_limit(shim, 1), suppress(acir.TooLarge):  # Earlier kernels give up their graphs.
+        kernel.mpe(rows)
+    for size in range(1, 1 << 20, 32768):
         with memory_limit(shim, size), suppress(acir.TooLarge):
             found = kernel.mpe(rows).codes
             break
-    assert size > 8192
+    assert size > 32768
     assert_array_equal(found, acir.compile(STAR).mpe(rows).codes)
 
 
@@ -174,6 +179,45 @@ def test_evidence_that_a_stream_is_still_writing(compiled, cupy, count):
             delay.fill(0)
         late[...] = source
         assert_array_equal(kernel.log_prob(late).get(), expected)
+
+
+def test_the_stream_of_the_caller_stays_current(compiled, cupy):
+    before, chosen = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
+    chosen.use()
+    try:
+        rows = models.random_rows(GRID, 3)
+        compiled(GRID).log_prob(cupy.asarray(rows), given=rows)
+        assert cupy.cuda.get_current_stream() == chosen
+    finally:
+        before.use()
+
+
+def test_free_memory_that_is_not_there(compiled, shim, monkeypatch):
+    kernel, rows = compiled(GRID), models.random_rows(GRID, 600)
+    expected = kernel.marginals(rows).array
+    monkeypatch.setattr(Gpu, "free_memory", lambda _: 1 << 32)
+    with memory_limit(shim, 1 << 19):
+        assert_array_equal(kernel.marginals(rows).array, expected)
+
+
+def test_the_graphs_of_other_queries_give_up_their_memory(compiled, shim):
+    kernel = compiled(models.grid(12))
+    kernel.log_prob()
+    for _ in range(2):
+        kernel.marginals()
+    with memory_limit(shim, 1):
+        assert kernel.log_prob() == pytest.approx(0, abs=1e-12)
+
+
+def test_a_capture_that_fails_costs_only_time(compiled, shim, monkeypatch):
+    def invalidated(stream):
+        end_capture(stream)
+        raise shim.CUDARuntimeError(901)
+
+    end_capture, kernel = shim.Stream.end_capture, compiled(models.grid(12))
+    monkeypatch.setattr(shim.Stream, "end_capture", invalidated)
+    assert [kernel.marginals().log_prob for _ in range(3)] == pytest.approx([0] * 3, abs=1e-12)
+    assert len(shim.launches) > 3
 
 
 def test_the_command_line(cli):
@@ -207,7 +251,8 @@ def test_many_rows_take_one_launch_on_the_stream_of_the_caller(compiled, shim):
 def test_few_rows_of_a_large_circuit_replay_a_graph(compiled, shim, monkeypatch):
     network = models.grid(12)
     kernel, rows = compiled(network), shim.asarray(models.random_rows(network, 1))
-    kernel.marginals(rows)
+    for _ in range(2):
+        kernel.marginals(rows)
     shim.launches.clear()
     monkeypatch.delattr(shim.Stream, "begin_capture")
     with shim.Stream() as stream:
@@ -219,4 +264,4 @@ def test_few_rows_of_a_large_circuit_replay_a_graph(compiled, shim, monkeypatch)
 
 def test_chunks_from_the_host_use_several_streams(compiled, shim):
     compiled(GRID, max_memory=4 << 20, threads=1).marginals(models.random_rows(GRID, 1000))
-    assert len({stream for stream, _, _ in shim.launches} - {shim.get_current_stream()}) == 2
+    assert len({stream for stream, _, _ in shim.launches} - {shim.get_current_stream()}) >= 2

@@ -55,7 +55,8 @@ def on_the_host(*arguments):
 
 @pytest.mark.large
 def test_the_cuda_source_passes_the_tests_of_queries_under_sanitisers():
-    suite = ["tests/queries", "tests/cuda/test_device.py", "--device=shim", "-m", "not large"]
+    suite = ["tests/queries", "tests/cuda/test_device.py", "tests/test_docs.py::test_examples_on_a_gpu"]
+    suite += ["--device=shim", "-m", "not large"]
     done = on_the_host("-m", "pytest", *suite, "--capture=sys", "-x", "-p", "no:cacheprovider")
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
 
