@@ -7,9 +7,13 @@ import pyagrum
 
 from acir.runtime.jit import host
 from acir.runtime.machine import usable_cores
-from benchmarks import corpus, first_answer, throughput
+from benchmarks import corpus, first_answer, precision, throughput
 
-PARTS = {"throughput": (throughput.report, corpus.NINE), "first-answer": (first_answer.report, ("alarm", "munin2"))}
+PARTS = {
+    "throughput": (throughput.report, corpus.NINE),
+    "first-answer": (first_answer.report, ("alarm", "munin2")),
+    "float32": (precision.report, corpus.NINE),
+}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("networks", nargs="*", help="bnlearn networks, in place of the usual ones")

@@ -13,7 +13,8 @@ import acir
 from benchmarks import corpus
 from benchmarks.timing import median_rates, rate, rounded
 
-ROUNDS = 7
+ROUNDS = 5
+PAIRED_ROUNDS = 11
 SECONDS = 0.5
 """About how long each side runs in each round."""
 
@@ -60,7 +61,8 @@ def measure(name: str) -> dict[str, float]:
     if not np.array_equal(answers, two.marginals(rows).array):
         raise SystemExit(f"{name}: one thread and two disagree")
 
-    sides = {"one": (one.marginals, rows), "two": (two.marginals, rows)}
+    sides = {"one": (one.marginals, rows)}
+    paired = median_rates({**sides, "two": (two.marginals, rows)}, PAIRED_ROUNDS, 0)
     difference = 0.0
     for peer in peers:
         count = min(max(int(SECONDS / 2 * rate(peer.posteriors, rows[:3])), 5), len(rows))
@@ -73,6 +75,7 @@ def measure(name: str) -> dict[str, float]:
 
     medians = median_rates(sides, ROUNDS, SECONDS)
     best = max(medians[peer.name] for peer in peers)
+    medians["gain"] = paired["two"] / paired["one"]
     return {**medians, "peer": best, "edges": one.stats.edges, "rows": len(rows), "difference": difference}
 
 
@@ -85,7 +88,7 @@ def report(names: Sequence[str]) -> Iterator[str]:
     for name in names:
         found = measure(name)
         ratios.append(found["one"] / found["peer"])
-        gains.append(found["two"] / found["one"])
+        gains.append(found["gain"])
         yield (
             f"| {name} | {found['edges']:,} | {found['rows']:,} | {rounded(found['one'])} | {found['peer']:,.1f} "
             f"| {rounded(ratios[-1])}x | {gains[-1]:.2f}x | {found['difference']:.0e} |"
