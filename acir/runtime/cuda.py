@@ -27,7 +27,7 @@ from acir.runtime.runner import Chunk, Results, Runner, Split
 from acir.support.arrays import Ints, on_host
 
 _CHUNK_COST = 50_000_000_000
-"""The work between two looks at Ctrl-C, in operations: under a second on any recent GPU."""
+"""The work between two looks at Ctrl-C, in operations. It is meant to take under a second."""
 
 _PINNED_BYTES = 64 << 20
 """The evidence and results of one chunk from the host."""

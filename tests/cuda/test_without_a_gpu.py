@@ -49,6 +49,8 @@ def on_the_host(*arguments):
         subprocess.check_output(["g++", f"-print-file-name={name}.so"], text=True).strip()
         for name in ("libasan", "libstdc++")
     ]
+    if not Path(libraries[0]).is_absolute():
+        pytest.skip("g++ has no address sanitiser here")
     environment = {**os.environ, "LD_PRELOAD": ":".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
     return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True)
 
