@@ -29,7 +29,7 @@ bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks
 
 test-gpu: $(GPU_READY)
-	$(GPU_TESTS) tests/queries
+	$(GPU_TESTS) tests/queries tests/test_docs.py::test_examples_on_a_gpu
 
 # The tests that run out of memory rely on cupy's pool, which hides overruns; so the rest run without it.
 sanitize-gpu: $(GPU_READY)

@@ -98,6 +98,7 @@ FRAME = pd.DataFrame(ROWS, index=["off", "on"]).T.rename_axis(["P", "Q"])
         {key: {"on": row[1], "off": row[0]} for key, row in ROWS.items()},
         FRAME[["on", "off"]],
         FRAME.swaplevel(),
+        FRAME.rename_axis(["p", " q"]).swaplevel(),
         FRAME.sort_index().reset_index(drop=True)[["on", "off"]],
         [row[::-1] for _, row in FRAME.sort_index().iterrows()],
     ],
@@ -112,3 +113,16 @@ def test_labelled_numbers_are_not_read_by_position(prior, table):
 def test_labels_that_are_not_the_states():
     with pytest.raises(acir.ModelError, match="labelled 'a', 'c', but needs"):
         acir.NetworkBuilder().add("P", ["a", "b"], pd.Series({"a": 0.5, "c": 0.5}))
+
+
+@pytest.mark.parametrize(
+    ("frame", "parents"),
+    [
+        (FRAME.rename_axis(["P", None]).swaplevel(), ["P", "Q"]),
+        (pd.DataFrame(np.eye(2)).rename_axis(index="R"), ["P"]),
+        (pd.DataFrame(np.eye(2)).rename_axis(columns="P"), ["P"]),
+    ],
+)
+def test_a_frame_whose_axes_name_other_variables(frame, parents):
+    with pytest.raises(acir.ModelError, match="needs a level for each of the parents"):
+        acir.NetworkBuilder().add("R", ["off", "on"], frame, parents)

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from acir.support.files import extension
+
 if TYPE_CHECKING:
     from acir.ir import Model
     from acir.queries.kernel import Kernel
@@ -31,7 +33,7 @@ class ModelOptions:
 
     def load(self, otherwise: str | None = None) -> Model:
         """Read the model, in the format `otherwise` if neither the option nor the extension names one."""
-        from acir.frontends.loading import READERS, extension, load
+        from acir.frontends.loading import READERS, load
 
         format = self.format or (None if extension(self.path) in READERS else otherwise)
         return load("/dev/stdin" if self.path == "-" and sys.platform != "win32" else self.path, format)

@@ -9,13 +9,13 @@ from typing import Any
 from acir.cli.options import ModelOptions
 from acir.cli.output import check_output, destination, to_json
 from acir.errors import AcirError, EvidenceError
-from acir.frontends.loading import extension
 from acir.ir import Model, Network
 from acir.queries.kernel import Kernel
 from acir.queries.results import Answer, Explanation, Posterior
 from acir.runtime.evidence import Evidence
 from acir.runtime.labels import UNOBSERVED
 from acir.runtime.schema import Schema
+from acir.support.files import extension
 
 _OTHER_FORMATS = ("parquet", "jsonl", "ndjson", "xlsx", "xls", "arrow", "feather", "tsv", "acir", "bif")
 

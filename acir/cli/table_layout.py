@@ -10,7 +10,7 @@ from typing import TextIO
 
 from acir.errors import EvidenceError, FileError
 from acir.runtime.schema import Schema
-from acir.support.files import reading
+from acir.support.files import decode, reading
 from acir.support.names import listing
 
 SEPARATORS = ",;\t|"
@@ -39,10 +39,10 @@ def text_of(path: str, name: str) -> Iterator[TextIO]:
         with reading(path) as stream:
             yield io.TextIOWrapper(stream, encoding="utf-8", newline="")
     except UnicodeDecodeError:
-        with reading(path) as stream:
-            lines = enumerate(iter(lambda: stream.readline(4 * MAX_LINE), b""), 1)
-            line = next(number for number, data in lines if data.decode(errors="ignore").encode() != data)
-        raise FileError(f"{name}, line {line}: this is not UTF-8 text. Save the file as CSV in UTF-8.") from None
+        with reading(path) as stream:  # Read it again, for the error that names the line.
+            for number, data in enumerate(iter(lambda: stream.readline(4 * MAX_LINE), b""), 1):
+                decode(data, name, number)
+        raise
 
 
 def find_layout(path: str, name: str, schema: Schema) -> Layout:

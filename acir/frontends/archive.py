@@ -19,7 +19,7 @@ import numpy as np
 
 from acir.errors import AcirError, FileError, ModelError, TooLarge
 from acir.ir import Factor, Model, Network, Preset, Variable, format_circuit, parse_circuit
-from acir.support.files import PathLike, writing
+from acir.support.files import PathLike, extension, writing
 
 VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 31
@@ -29,7 +29,7 @@ _MANIFEST, _TABLES, _CIRCUIT = "manifest.json", "tables.f64", "circuit.air"
 
 def check_archive_name(path: PathLike) -> None:
     """Refuse a name under which the file would not load, and might replace the model's source."""
-    if not isinstance(path, str | os.PathLike) or not Path(path).name.lower().endswith((".acir", ".acir.gz")):
+    if not isinstance(path, str | os.PathLike) or extension(path) != "acir":
         raise FileError(f"the name of a saved model must end in .acir, so that it can be loaded, not {str(path)!r}.")
 
 

@@ -79,9 +79,7 @@ class NetworkBuilder:
 def _numbers(variable: Variable, parents: list[str], table: Any) -> Floats | dict[tuple[str, ...], Floats]:
     """The whole table, or its rows by the parents' labels, with the variable's states in their order."""
     if hasattr(table, "columns"):
-        levels = list(getattr(getattr(table, "index", None), "names", ()))
-        if len(parents) > 1 and set(levels) == set(parents):
-            table = table.reorder_levels(parents)
+        table = _by_parents(variable, parents, table) if hasattr(table, "index") else table
         keys = axis_labels(table, "index") if parents else None
         rows: Any = _in_order(variable, axis_labels(table, "columns"), table)
     elif not parents and not (isinstance(table, Mapping) and () in table):
@@ -96,6 +94,23 @@ def _numbers(variable: Variable, parents: list[str], table: Any) -> Floats | dic
     if len(by_key) != len(keys):
         raise ModelError(f"the table of {variable.name!r} has a row twice.")
     return by_key
+
+
+def _by_parents(variable: Variable, parents: list[str], frame: Any) -> Any:
+    """A pandas frame with its index's levels in the parents' order. States alone cannot tell yes/no variables apart."""
+    index = NameIndex([*parents, variable.name])
+    *levels, across = (
+        [] if name is None else index.matches(str(name)) for name in (*frame.index.names, frame.columns.name)
+    )
+    if across in ([], [len(parents)]):
+        if all(found in ([], [position]) and position < max(len(parents), 1) for position, found in enumerate(levels)):
+            return frame
+        if sorted(levels) == [[position] for position in range(len(parents))]:
+            return frame.reorder_levels(np.argsort(np.ravel(levels)).tolist())
+    raise ModelError(
+        f"the frame for {variable.name!r} has the index {list(frame.index.names)} and the columns "
+        f"{frame.columns.name!r}, but needs a level for each of the parents {parents}, and a column for each state."
+    )
 
 
 def _in_order(variable: Variable, labels: list[Any] | None, values: Any) -> Floats:

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 
 from acir.errors import AcirError, FileError
 from acir.frontends.archive import read_archive
 from acir.frontends.bif import read_bif
 from acir.ir import Model, parse_circuit
-from acir.support.files import PathLike, decode, read_bytes
+from acir.support.files import PathLike, decode, extension, read_bytes
 from acir.support.names import fold, listing
 
 READERS: dict[str, Callable[[bytes, str], Model]] = {
@@ -17,11 +16,6 @@ READERS: dict[str, Callable[[bytes, str], Model]] = {
     "air": lambda data, source: parse_circuit(decode(data, source), source),
 }
 """By format, which is also the extension."""
-
-
-def extension(path: PathLike) -> str:
-    """A file's extension in lower case, without the dot and any `.gz`."""
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix.removeprefix(".")
 
 
 def load(path: PathLike, format: str | None = None) -> Model:

@@ -19,6 +19,11 @@ MAX_MODEL_BYTES = 1 << 29
 """The most that a model file may hold, after decompression."""
 
 
+def extension(path: PathLike) -> str:
+    """A file's extension in lower case, without the dot and any `.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix.removeprefix(".")
+
+
 @contextmanager
 def reading(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file for reading, through gzip if its name ends in .gz."""
@@ -43,12 +48,12 @@ def read_bytes(path: PathLike) -> bytes:
     return contents.getvalue()
 
 
-def decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str, first_line: int = 1) -> str:
     """UTF-8 text, less any byte-order mark, with every kind of line ending as a newline."""
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + first_line
         raise FileError(f"{source}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 

@@ -75,7 +75,6 @@ def test_a_row_does_not_depend_on_its_batch(compiled):
         assert_array_equal(kernel.marginals(rows[:count]).array, whole[:count])
 
 
-@pytest.mark.large
 def test_launch_limits(n1):
     rows = np.broadcast_to(np.array([-1, 1], np.int8), (65_536 * BLOCK_THREADS + 1, 2))
     assert np.abs(n1.marginals(rows, targets="A")["A"][:, 1] - 7 / 11).max() < 1e-12
