@@ -27,4 +27,4 @@ if __name__ == "__main__":
     model = edit.finish()
     print("parents:", [parent.name for parent in DropIdleParents().run(model).nodes()["Radio"].parents])
     kernel = acir.compile(model, passes=[DropIdleParents(), "default"], watch=SameFunction())
-    print("edges:", acir.compile(model).stats.edges, "->", kernel.stats.edges)
+    print("P(Radio):", kernel.marginals()["Radio"])

@@ -329,7 +329,7 @@ def test_the_examples(capsys):
     found = {}
     for name in ("prune_small_weights", "drop_idle_parents", "best_explanations"):
         found |= runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
-    assert "edges: 333 -> 299" in capsys.readouterr().out
+    assert "parents: ['Battery']" in capsys.readouterr().out
     check_pass(found["DropIdleParents"]())
     check_pass(found["PruneSmallWeights"](), text("%k = const 1e-4 | return %k"), "%k = const 0\nreturn %k")
     with pytest.raises(AssertionError, match="changed the function"):

@@ -37,10 +37,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Indicators:
-    """The vector of one variable's indicators. `variable` is a position in `Plan.variables`."""
+    """The vector of one variable's indicators. `variable` is a position in `Plan.variables`.
+
+    `states` are those that its axis runs over, if not all are possible.
+    """
 
     axes: Axes
     variable: int
+    states: tuple[int, ...] | None = None
 
 
 Leaf = Table | Indicators

@@ -55,41 +55,37 @@ class NetworkTables:
         It has indicators for the variables that are `sometimes` observed. Each table gets its own copy of one that is
         `always` observed, which cuts the network apart there.
         """
-        network, variables, origins, shared = self.network, list[Variable](), list[int](), dict[int, int]()
-
-        def axis(position: int) -> int:
-            if position < 0 or always[position] or position not in shared:
-                shared[position] = len(variables)
-                variables.append(
-                    Variable(str(len(variables)), _ALWAYS if position < 0 else network.variables[position].states)
-                )
-                origins.append(position)
-            return shared[position]
-
+        network, on = self.network, len(self.network.variables)
         ids = self.shaped(np.where(free, np.arange(len(free)), -1))
-        parts = [Factor(tuple(map(axis, network.factors[k].scope)), network.factors[k].table) for k in factors]
+        parts = [network.factors[k] for k in factors]
         marks: list[Ints | None] = [ids[k] for k in factors]  # type: ignore[misc]
         gates, rest = [], iter(ids[len(network.factors) :])
         for gate in network.gates:  # The leak becomes the link of a parent that is always on.
             own = [next(rest) for _ in gate.scope]
             if len(gate.levels) > 1:
-                scope, nothing = tuple(map(axis, (*gate.parents, -1, gate.child))), np.eye(len(gate.levels))[0]
+                scope, nothing = (*gate.parents, on, gate.child), np.eye(len(gate.levels))[0]
                 gates.append(Gate(scope, (*gate.links, gate.leak[None]), nothing, gate.levels))
                 marks += [*own, None]  # type: ignore[list-item]
-        indicated = {v.name for v, origin in zip(variables, origins, strict=True) if origin >= 0 and sometimes[origin]}
-        tensors = tensors_of(Network(tuple(variables), tuple(parts), gates=tuple(gates)), indicated)
+        used = set[int]().union(*(part.scope for part in parts), *(gate.scope for gate in gates))
+        variables = [
+            Variable(str(k), variable.states if k in used else _ALWAYS) for k, variable in enumerate(network.variables)
+        ]
+        product = Network((*variables, Variable(str(on), _ALWAYS)), tuple(parts), gates=tuple(gates))
+        tensors = tensors_of(product, {str(k) for k in np.flatnonzero(sometimes) if k in used})
         leaves = list(tensors.leaves)
         for number, mark in enumerate(marks):
             if mark is not None and isinstance(leaf := leaves[number], Table):
                 leaves[number] = replace(leaf, parameters=mark.reshape(leaf.values.shape))
         try:
-            plan = find_plan(replace(tensors, leaves=tuple(leaves)), {})
+            plan = find_plan(
+                replace(tensors, leaves=tuple(leaves)).observing(set(map(str, np.flatnonzero(always)))), {}
+            )
         except Hopeless as hopeless:
             raise budget.beyond_reach(3 * hopeless.products) from None
         budget.check_plan(plan)
         copies = write_out(plan)
         indicators, payload = copies.select(Op.INDICATOR), copies.payload.copy()
-        first = state_offsets(network.variables)[[origins[int(variable.name)] for variable in copies.variables]]
+        first = state_offsets(network.variables)[[int(variable.name) for variable in copies.variables]]
         payload[indicators.ids] = first[indicators.variables] + indicators.states
         return Circuit(
             network.variables, copies.ops, copies.offsets, copies.children, payload, copies.outputs, self.values

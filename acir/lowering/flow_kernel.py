@@ -12,9 +12,8 @@ from acir.ir import Circuit, Op
 from acir.ir.kernel import Builder, Function, Type, Value
 from acir.lowering.evaluation import KERNEL_NAME, Evaluation
 from acir.lowering.numbers import Bits
-from acir.lowering.program import LAYER_WINDOW
 from acir.lowering.schedule import FIRST_INDICATOR, ONE, Reuse, Schedule, schedule
-from acir.passes import Layerize, SplitProducts
+from acir.passes import SplitProducts
 from acir.support.arrays import Ints
 
 LANES = 8
@@ -49,7 +48,7 @@ def flow_program(circuit: Circuit) -> FlowProgram | None:
     plain = np.bincount(circuit.parents(), ~numbers[circuit.children], len(circuit)) > 0
     if (~plain & (circuit.ops >= Op.ADD)).any() or numbers[circuit.outputs].any():
         return None
-    steps = schedule(Layerize(LAYER_WINDOW).run(circuit), Reuse.NEVER)
+    steps = schedule(circuit, Reuse.NEVER)
     if (steps.scalars <= 0).any():
         return None
     first_slots = (FIRST_INDICATOR + circuit.state_offsets).astype(np.int32)

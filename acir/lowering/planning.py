@@ -1,9 +1,10 @@
 """From a network to a plan: search for a cheap order in which to contract its tensors.
 
-The search is seeded, and its effort is counted in steps, so a structure always gets the same plan. Effort grows with
+The search is seeded, and its effort is counted in steps, so a model always gets the same plan. Effort grows with
 the cost of the best plan so far, up to a cap that keeps the search to seconds.
 """
 
+import hashlib
 import inspect
 import itertools
 import sys
@@ -17,7 +18,9 @@ import numpy as np
 from acir.ir import Network, Plan, Variable
 from acir.ir.tensor import Indicators, Leaf, Table, level_axes
 from acir.lowering import annealing, ordering
+from acir.lowering.narrowing import narrow
 from acir.lowering.ordering import HOPELESS, Heuristic, Order
+from acir.lowering.writeout import build_circuit
 from acir.support import cache as disk
 from acir.support.arrays import Floats, Ints
 
@@ -42,13 +45,35 @@ class Tensors:
 
     @cached_property
     def key(self) -> str:
-        """Identifies all that a plan depends on. `.acir` files store it."""
+        """Identifies the shapes, which are all that a plan must fit. `.acir` files store it."""
         gates = [self.helpers.start, sorted(level_axes(self.leaves).items())] if self.helpers else []
         return disk.fingerprint(self.sizes, [leaf.axes for leaf in self.leaves], *gates, *sorted(self.maximised))
 
     def plan(self, steps: Ints) -> Plan:
         """These tensors contracted in this order."""
         return Plan(self.variables, self.sizes, self.leaves, steps, self.maximised)
+
+    def narrowed(self) -> "Tensors":
+        """Without impossible states and idle axes. This takes the numbers as final, so it is not for learning."""
+        sizes, leaves = narrow(self.sizes, self.leaves)
+        return replace(self, sizes=sizes, leaves=leaves)
+
+    def observing(self, names: Collection[str]) -> "Tensors":
+        """For rows that all have a state of these variables. Each of their tables gets its own axis and indicators."""
+        indicators = (leaf for leaf in self.leaves if isinstance(leaf, Indicators) and leaf.axes)
+        known = {leaf.axes[0]: leaf for leaf in indicators if self.variables[leaf.variable].name in names}
+        sizes, leaves, taken = list(self.sizes), list(self.leaves), set[int]()
+        for number, leaf in enumerate(self.leaves if known else ()):
+            if isinstance(leaf, Table):
+                axes = list(leaf.axes)
+                for position, axis in enumerate(leaf.axes):
+                    if axis in taken and axis in known:
+                        axes[position] = len(sizes)
+                        leaves.append(replace(known[axis], axes=(len(sizes),)))
+                        sizes.append(sizes[axis])
+                taken.update(leaf.axes)
+                leaves[number] = replace(leaf, axes=tuple(axes))
+        return replace(self, sizes=tuple(sizes), leaves=tuple(leaves))
 
     def maximising(self, axes: Collection[int]) -> "Tensors":
         """For marginal MAP. Every axis gets two holders, so that it stays open until its turn in the order."""
@@ -93,7 +118,10 @@ def tensors_of(network: Network, indicated: Collection[str], helpers: int = 0) -
 def find_plan(tensors: Tensors, known: dict[str, Ints]) -> Plan:
     """The plan in `known`, or in the disk cache, or else a new one. Both keep it; no steps stand for `Hopeless`."""
     if tensors.key not in known:
-        key = disk.fingerprint(tensors.key, _search_source())
+        numbers = [leaf.values.ravel() for leaf in tensors.leaves if isinstance(leaf, Table)]
+        key = disk.fingerprint(
+            tensors.key, hashlib.sha256(np.concatenate([[0.0], *numbers]).data).digest(), _search_source()
+        )
         if (entry := disk.load("plans", key)) is None:
             try:
                 entry = search(tensors).steps.astype("<i4").tobytes()
@@ -113,15 +141,18 @@ def _search_source() -> str:
 
 # Effort: steps for each unit of a plan's cost, and the most steps. An ordering step takes about 3 µs, a move 50 ns.
 _ORDERING_STEPS, _MAX_ORDERING_STEPS = 0.1, 200_000
-_MOVES, _MAX_MOVES = 100, 30_000_000
+_MOVES = ((100, 15_000_000), (2, 60_000_000))
+"""The larger of two allowances: a second for any plan that is not tiny, and about what a large one takes to build."""
 _MIN_SWEEPS, _MAX_SWEEPS = 20, 4000
 _MIN_ORDERS, _FINALISTS = 3, 8
 _HEATS = (0.5, 0.15, 1.0)
 _NOT_WORTH_ANNEALING = 1e12
+_TRIAL_EDGES, _STEP_EDGES = 6_000_000, 1000
+"""How many edges may be written out just to compare plans, and what a step counts for besides its own."""
 
 
 def search(tensors: Tensors, effort: float = 1.0, ceiling: float = HOPELESS) -> Plan:
-    """Try greedy orders, then anneal the best of them.
+    """Try greedy orders, anneal the best of them, and build the results if they are small.
 
     A plan that will answer few rows deserves less `effort`. It is hopeless if greedy orders cost `ceiling` or more.
     """
@@ -136,11 +167,20 @@ def search(tensors: Tensors, effort: float = 1.0, ceiling: float = HOPELESS) -> 
     best = plan_of(orders[0])
     if orders[0].cost >= _NOT_WORTH_ANNEALING or tensors.maximised:  # A move could maximise too early.
         return best
-    sweeps = max(int(min(effort * _MOVES * annealing.cost(best), _MAX_MOVES)) // len(axes), _MIN_SWEEPS)
+    moves = max(min(effort * rate * annealing.cost(best), most) for rate, most in _MOVES)
+    sweeps = max(int(moves) // len(axes), _MIN_SWEEPS)
     runs = min(-(-sweeps // _MAX_SWEEPS), _FINALISTS)
     starts = itertools.cycle([best, *(plan_of(order) for order in orders[1:runs] if order.cost < 10 * orders[0].cost)])
     results = (annealing.anneal(next(starts), sweeps // runs, _HEATS[run % len(_HEATS)], run) for run in range(runs))
-    return min(results, key=annealing.cost)
+    finalists = sorted(results, key=annealing.cost)
+    totals = itertools.accumulate(plan.price.edges + _STEP_EDGES * len(axes) for plan in finalists)
+    tried = finalists[: sum(total <= effort * _TRIAL_EDGES for total in totals)]
+    return min(tried, key=_built_edges) if len(tried) > 1 else finalists[0]
+
+
+def _built_edges(plan: Plan) -> int:
+    """Plans of one price can differ nearly twofold in what survives zeros and equal values."""
+    return build_circuit(plan).edges
 
 
 def _orders(tensors: Tensors, effort: float) -> list[Order]:

@@ -12,7 +12,7 @@ from acir.ir import Circuit, Op, Property, Variable, require
 from acir.ir.variable import LOG_ROOT_TAU, continuous, gaussian_table, state_offsets
 from acir.lowering.numbers import PRECISIONS, Bounded, Formats, NumberFormat, Signed, SignedWide
 from acir.lowering.schedule import FIRST_INDICATOR, ONE, Reuse, Schedule, schedule
-from acir.passes import CircuitPass, Differentiate, Layerize, PassManager, SplitProducts, SplitSums, SumToMax
+from acir.passes import Differentiate, PassManager, SplitProducts, SplitSums, SumToMax
 from acir.support.arrays import Floats, Ints, spans, starts
 
 
@@ -59,13 +59,15 @@ class Target:
     precision: str = "float64"
     roundings: int = 0
 
+    @property
+    def splits_sums(self) -> bool:
+        """Whether wide sums become trees: for threads to share, or to keep float32's digits."""
+        return self.parallel or self.precision == "float32"
+
     def formats(self, query: Query) -> Formats:
         """The number formats to try in turn."""
         return (Signed, SignedWide) if query.signed else (Bounded,) if self.roundings else PRECISIONS[self.precision]
 
-
-LAYER_WINDOW = 4096
-"""How many nodes are layered together for one thread. More give longer loops, fewer keep values in the cache."""
 
 LEAF = -1
 """Stands for the position of a slot's terms in `Program.results`, where it has none."""
@@ -150,9 +152,12 @@ def build_program(
         raise VerifyError(f"{query.value} needs a circuit of sums and products with one output: P(evidence).")
     needs = SumToMax.requires if query is Query.MPE else Property.ALL & ~Property.DETERMINISTIC
     needs &= ~Property.NON_NEGATIVE if target.roundings else Property.ALL
-    own: dict[Query, list[CircuitPass]] = {Query.LOG_PROB: [], Query.MPE: [SumToMax()], Query.MAP: [], Query.SAMPLE: []}
-    passes = PassManager(own.get(query, [Differentiate(tuple(targets))]), check=False)
-    program = scheduled(passes.run(require(circuit, needs, query.value)), query, target, columns)
+    own = require(circuit, needs, query.value)
+    if query is Query.MPE:
+        own = SumToMax().run(own)
+    elif query is not Query.LOG_PROB and not query.traces:
+        own = Differentiate(tuple(targets)).append(own)
+    program = scheduled(own, query, target, columns)
     if query.traces:
         table = _terms_by_slot(program.schedule, circuit, columns).ravel()
         maxima = np.isin(np.arange(program.schedule.slots if query is Query.MAP else 0), program.schedule.maxima)
@@ -172,10 +177,10 @@ def ratio_program(circuit: Circuit, query: Query, target: Target, columns: Seque
 
 def scheduled(circuit: Circuit, query: Query, target: Target, columns: Sequence[Variable]) -> Program:
     """A program that computes the circuit as it is, and has no results."""
-    narrowing = [SplitSums()] if target.parallel or target.precision == "float32" else []
-    passes = [SplitProducts(), *narrowing, Layerize(None if target.parallel else LAYER_WINDOW)]
-    reuse = Reuse.NEXT_LAYER if target.parallel else Reuse.AT_ONCE
-    steps = schedule(PassManager(passes, check=False).run(circuit), Reuse.NEVER if query.traces else reuse)
+    narrowing = [SplitSums()] if target.splits_sums else []
+    paired = PassManager([SplitProducts(), *narrowing], check=False).run(circuit)
+    reuse = Reuse.NEVER if query.traces else Reuse.NEXT_LAYER if target.parallel else Reuse.AT_ONCE
+    steps = schedule(paired, reuse, None) if target.parallel else schedule(paired, reuse)
 
     own_columns, offsets, real = _columns_of(circuit, columns), circuit.state_offsets, continuous(circuit.variables)
     slots, states, wide = FIRST_INDICATOR + offsets[:-1], np.diff(offsets), continuous(columns)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from acir.errors import TooLarge, VerifyError
-from acir.ir import Circuit, Op
+from acir.ir import Circuit, Op, depth
 from acir.ir.circuit import ADD, INDICATOR, MUL
 from acir.support.arrays import Flags, Floats, Ints, starts
 from acir.support.native import helper, native
@@ -25,6 +25,9 @@ ONE = 0
 
 FIRST_INDICATOR = 1
 """The slot of indicator 0; the others follow, and keep their slots throughout."""
+
+_LAYER_WINDOW = 4096
+"""How many nodes are layered together for one thread. More give longer loops, fewer keep values in the cache."""
 
 _MAX_FUSED_USES = 2
 """A product of two slots that more sums than this share is cheaper to store than to compute again."""
@@ -87,8 +90,8 @@ class Schedule:
         return table
 
 
-def schedule(circuit: Circuit, reuse: Reuse = Reuse.AT_ONCE) -> Schedule:
-    """Schedule a circuit in its own order. Its products must be pairs, and none of its nodes dead."""
+def schedule(circuit: Circuit, reuse: Reuse = Reuse.AT_ONCE, window: int | None = _LAYER_WINDOW) -> Schedule:
+    """Schedule a circuit in the order that `Layerize(window)` would give. Its products must be pairs."""
     ops, offsets, children = circuit.ops, circuit.offsets, circuit.children
     if ((ops == Op.MUL) & (np.diff(offsets) != 2)).any():
         raise VerifyError("only products of two children can be scheduled; run 'split-products' first.")
@@ -98,10 +101,15 @@ def schedule(circuit: Circuit, reuse: Reuse = Reuse.AT_ONCE) -> Schedule:
     _choose_stored(ops, offsets, children, stored, np.zeros(count, np.uint8))
 
     nodes = np.flatnonzero(stored).astype(np.int32)
-    pairs, scaled, layers = (np.empty(len(nodes), np.int32) for _ in range(3))
-    _shape(ops, offsets, children, stored, nodes, pairs, scaled, layers)
+    layer_of = depth.layers(circuit, window or count)
+    nodes = nodes[np.argsort(layer_of[nodes], kind="stable")]
+    pairs, scaled = (np.empty(len(nodes), np.int32) for _ in range(2))
+    _shape(ops, offsets, children, stored, nodes, pairs, scaled, layer_of)
+    layers = layer_of[nodes]
+    del layer_of
     order = np.lexsort((scaled, pairs, layers))
     nodes, pairs, scaled, layers = nodes[order], pairs[order], scaled[order], layers[order]
+    del order
     positions = starts(1 + 2 * (pairs.astype(np.int64) + scaled))
     if positions[-1] >= 2**31:
         raise TooLarge(f"a kernel's table may have at most {2**31 - 1:,} entries, and this one has {positions[-1]:,}.")
@@ -135,6 +143,8 @@ def _choose_stored(ops: Ints, offsets: Ints, children: Ints, stored: Flags, uses
     """Mark the nodes that a kernel computes into a slot. Outputs are marked already."""
     for node in range(len(ops) - 1, -1, -1):
         op, first = ops[node], offsets[node]
+        if not (stored[node] or uses[node]):
+            continue
         if op == MUL:
             left, right = children[first], children[first + 1]
             if uses[node] > _MAX_FUSED_USES and ops[left] >= INDICATOR and ops[right] >= INDICATOR:
@@ -168,10 +178,10 @@ def _term(ops: Ints, offsets: Ints, children: Ints, stored: Flags, node: int, ed
 
 @native
 def _shape(
-    ops: Ints, offsets: Ints, children: Ints, stored: Flags, nodes: Ints, pairs: Ints, scaled: Ints, layers: Ints
+    ops: Ints, offsets: Ints, children: Ints, stored: Flags, nodes: Ints, pairs: Ints, scaled: Ints, layer_of: Ints
 ) -> None:
     """Count each stored node's terms, and start a layer at every node that reads the present one."""
-    layer = layer_start = 0
+    layer = 0
     for position in range(len(nodes)):
         node = nodes[position]
         terms = 1 if ops[node] == MUL or ops[node] < ADD else offsets[node + 1] - offsets[node]
@@ -180,13 +190,13 @@ def _shape(
         for edge in range(offsets[node], offsets[node] + terms):
             is_pair, left, right = _term(ops, offsets, children, stored, node, edge)
             pairs[position] += is_pair
-            if is_pair and left > latest and stored[left]:
-                latest = left
-            if right > latest and stored[right]:
-                latest = right
-        if latest >= layer_start:
-            layer, layer_start = layer + 1, node
-        scaled[position], layers[position] = terms - pairs[position], layer
+            if is_pair and stored[left] and layer_of[left] > latest:
+                latest = layer_of[left]
+            if right >= 0 and stored[right] and layer_of[right] > latest:
+                latest = layer_of[right]
+        if latest == layer:
+            layer += 1
+        scaled[position], layer_of[node] = terms - pairs[position], layer
 
 
 @native

@@ -13,6 +13,7 @@ from acir.ir.circuit import MAX_NODES
 from acir.ir.tensor import Contraction, Indicators, Leaf, Table
 from acir.ir.variable import state_offsets
 from acir.lowering.operands import Tensor, line_up
+from acir.passes import PassManager, default_passes
 from acir.support.arrays import Flags, Ints, starts
 
 _ZERO = -1
@@ -30,7 +31,7 @@ def write_out(plan: Plan) -> Circuit:
     def leaf_ids(leaf: Leaf) -> Ints:
         if isinstance(leaf, Indicators):
             ids = len(numbers) + np.arange(offsets[leaf.variable], offsets[leaf.variable + 1], dtype=np.int32)
-            return ids.reshape(plan.shape(leaf.axes))
+            return (ids if leaf.states is None else ids[list(leaf.states)]).reshape(plan.shape(leaf.axes))
         ids = np.where(leaf.values == 0, _ZERO, np.searchsorted(numbers, leaf.values))
         if leaf.parameters is not None:
             ids = np.where(leaf.parameters < 0, ids, counts[0] + counts[1] + leaf.parameters)
@@ -55,6 +56,11 @@ def write_out(plan: Plan) -> Circuit:
         np.array([np.searchsorted(numbers, 0.0) if root == _ZERO else root], np.int32),
         properties=Property.ALL & ~_lacking(plan, bool(numbers[0] < 0)),
     )
+
+
+def build_circuit(plan: Plan) -> Circuit:
+    """The same, after the default passes."""
+    return PassManager(default_passes(), check=False).run(write_out(plan))
 
 
 def count_edges(plan: Plan) -> int:
@@ -88,6 +94,8 @@ def _reduction(plan: Plan, step: Contraction) -> Op:
 
 def _lacking(plan: Plan, signed: bool) -> Property:
     """Sums over a variable without indicators have children that no evidence tells apart."""
+    if sum(isinstance(leaf, Indicators) for leaf in plan.leaves) > len(plan.variables):
+        return Property.ALL  # They occur several times, so the circuit holds only for complete evidence on them.
     axes = {axis for leaf in plan.leaves for axis in leaf.axes}
     hidden = axes - {axis for leaf in plan.leaves if isinstance(leaf, Indicators) for axis in leaf.axes}
     return (Property.DETERMINISTIC if hidden else Property.NONE) | (Property.NON_NEGATIVE if signed else Property.NONE)
@@ -105,8 +113,12 @@ class _Writer:
         first, second = operands.first, operands.second
         live = np.asarray((first != _ZERO) & (second != _ZERO))
         pairs = np.empty((np.count_nonzero(live), 2), np.int32)
-        pairs[:, 0], pairs[:, 1] = np.broadcast_to(first, live.shape)[live], np.broadcast_to(second, live.shape)[live]
-        products = self._append(Op.MUL, np.broadcast_to(np.int32(2), len(pairs)), pairs.ravel())
+        spread = np.empty(live.shape, np.int32)
+        for side, ids in enumerate((first, second)):
+            spread[...] = ids
+            pairs[:, side] = spread[live]
+        del spread
+        products = self._append(Op.MUL, np.full(len(pairs), 2, np.uint8), pairs.ravel())
 
         result = np.full(operands.shape, _ZERO, np.int32)
         entries, terms = result.reshape(-1), operands.count(live)
@@ -118,7 +130,7 @@ class _Writer:
     def _add(self, first: Ints, second: Ints) -> Ints:
         result, both = np.maximum(first, second), (first != _ZERO) & (second != _ZERO)
         pairs = np.stack([first[both], second[both]], axis=1)
-        result[both] = self._append(Op.ADD, np.broadcast_to(np.int32(2), len(pairs)), pairs.ravel())
+        result[both] = self._append(Op.ADD, np.full(len(pairs), 2, np.uint8), pairs.ravel())
         return result
 
     def _append(self, op: Op, arities: Ints, children: Ints) -> Ints:

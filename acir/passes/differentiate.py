@@ -8,7 +8,7 @@ have theirs, which keeps few values alive.
 The result has at most about three times the edges.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Differentiate(CircuitPass):
     variables: tuple[str, ...] | None = None
 
     def run(self, circuit: Circuit) -> Circuit:
+        return self.append(circuit).edit().finish()
+
+    def append(self, circuit: Circuit) -> Circuit:
+        """The same, but it may leave dead nodes, and so needs no second copy of the result."""
         if len(circuit.outputs) != 1 or (circuit.ops == Op.MAX).any():
             raise VerifyError("only a circuit of sums and products with one output can be differentiated.")
         circuit = SplitProducts().run(circuit)
@@ -43,15 +47,15 @@ class Differentiate(CircuitPass):
         derived, derivatives = _with_derivatives(circuit, leaves)
 
         # A leaf may occur several times, or not at all.
-        edit = derived.edit()
         reached = derivatives >= 0
         derivatives, positions = derivatives[reached], positions[reached]
         copies = np.bincount(positions, minlength=total)
-        outputs = np.full(total, edit.const(0.0) if (copies == 0).any() else 0, np.int32)
+        outputs = np.full(total, len(circuit), np.int32)
         outputs[positions] = derivatives
-        if (repeated := copies > 1).any():
-            order = np.argsort(positions, kind="stable")
-            outputs[repeated] = edit.nodes(Op.ADD, derivatives[order][repeated[positions[order]]], copies[repeated])
+        if not (repeated := copies > 1).any():
+            return replace(derived, outputs=np.concatenate([circuit.outputs, outputs]))
+        edit, order = derived.edit(), np.argsort(positions, kind="stable")
+        outputs[repeated] = edit.nodes(Op.ADD, derivatives[order][repeated[positions[order]]], copies[repeated])
         edit.set_outputs(np.concatenate([circuit.outputs, outputs]))
         return edit.finish()
 
@@ -79,7 +83,7 @@ class Differentiate(CircuitPass):
 
 
 def _with_derivatives(circuit: Circuit, leaves: Ints) -> tuple[Circuit, Ints]:
-    """The circuit with nodes for the derivatives appended, and the node for each leaf; -1 if the output lacks it."""
+    """The circuit followed by 0, 1 and the derivatives; and the node for each leaf, or -1 if the output lacks it."""
     count, root = len(circuit), int(circuit.outputs[0])
     varies = np.zeros(count, bool)
     varies[leaves] = True
@@ -87,16 +91,16 @@ def _with_derivatives(circuit: Circuit, leaves: Ints) -> tuple[Circuit, Ints]:
     products = _count_uses(circuit.ops, circuit.offsets, circuit.children, root, varies, uses)
 
     shared = uses[uses > 1]
-    ops = np.zeros(count + 1 + products + len(shared), np.uint8)
+    ops = np.zeros(count + 2 + products + len(shared), np.uint8)
     offsets, payload = np.zeros(len(ops) + 1, np.int64), np.zeros(len(ops))
     children = np.empty(circuit.edges + 2 * products + shared.sum(dtype=np.int64), np.int32)
     ops[:count], offsets[: count + 1], children[: circuit.edges] = circuit.ops, circuit.offsets, circuit.children
     leaf = circuit.ops < Op.ADD
     payload[:count][leaf] = circuit.payload[leaf]
-    ops[count], payload[count], offsets[count + 1] = Op.CONST, 1.0, circuit.edges
+    ops[count : count + 2], payload[count + 1], offsets[count + 1 : count + 3] = Op.CONST, 1.0, circuit.edges
 
     derivative = np.full(count, -1, np.int32)
-    derivative[root] = count
+    derivative[root] = count + 1
     first_use = starts(uses)
     terms = np.empty((first_use[-1], 2), np.int32)
     total = _derive(ops, offsets, children, root, uses, first_use, terms, derivative)

@@ -14,7 +14,7 @@ from acir.support.units import format_bytes, format_count
 
 _BYTES_PER_WRITTEN_EDGE = 48
 _BYTES_PER_DENSE_PRODUCT = 16  # While its step is written out, whether or not it is zero.
-_BYTES_PER_EDGE = dict.fromkeys(Query, 100) | {Query.LOG_PROB: 48, Query.MPE: 48, Query.MAP: 48, Query.SAMPLE: 48}
+_BYTES_PER_EDGE = dict.fromkeys(Query, 72) | {Query.LOG_PROB: 48, Query.MPE: 48, Query.MAP: 48, Query.SAMPLE: 48}
 _MAX_COUNTED_PRODUCTS = 5 * 10**8  # Finding the zeros among more would take longer than a refusal should.
 
 
@@ -38,9 +38,10 @@ class Budget:
             size = min(size, edges * _BYTES_PER_WRITTEN_EDGE + passing)
         self._check("the circuit", edges, size)
 
-    def check_query(self, query: Query, edges: int) -> None:
-        """Before turning a circuit into a program."""
-        self._check(f"the circuit for {query.value}", edges, edges * _BYTES_PER_EDGE[query])
+    def check_query(self, query: Query, edges: int, splits_sums: bool = False) -> None:
+        """Before turning a circuit into a program. Splitting its sums makes one more copy."""
+        size = edges * _BYTES_PER_EDGE[query]
+        self._check(f"the circuit for {query.value}", edges, size * 3 // 2 if splits_sums else size)
 
     def check_bytes(self, job: str, size: int) -> None:
         """Before any other work."""

@@ -56,11 +56,19 @@ def split_pipeline(passes: PassManager, noisy_or: str) -> tuple[PassManager, str
 class Planner:
     """Plans networks within a budget. `after` runs on a network once it is encoded, and `plans` collects each plan.
 
-    The encoding that the user has `chosen` is part of the pipeline, and is watched with it.
+    The encoding that the user has `chosen` is part of the pipeline, and is watched with it. The plans hold only for
+    rows in which all of `observed` are.
     """
 
-    def __init__(self, after: PassManager, budget: Budget, plans: dict[str, Ints], chosen: str = AUTO) -> None:
-        self._after, self._budget, self.plans, self._chosen = after, budget, plans, chosen
+    def __init__(
+        self,
+        after: PassManager,
+        budget: Budget,
+        plans: dict[str, Ints],
+        chosen: str = AUTO,
+        observed: Collection[str] = (),
+    ) -> None:
+        self._after, self._budget, self.plans, self._chosen, self._observed = after, budget, plans, chosen, observed
 
     def plan(
         self, network: Network, indicated: Collection[str], encoding: str, maximised: Collection[str] = ()
@@ -70,10 +78,8 @@ class Planner:
         own = PassManager([]) if encoding != self._chosen else self._after
         encoded = self._after.run_network(own.part([step] if step else []).run_network(network))
         helpers = max(len(encoded.variables) - len(network.variables), 0) if network.gates else 0
-        tensors, axes = (
-            tensors_of(encoded, indicated, helpers),
-            [k for k, v in enumerate(encoded.variables) if v.name in maximised],
-        )
+        tensors = tensors_of(encoded, indicated, helpers).narrowed().observing(self._observed)
+        axes = [k for k, v in enumerate(encoded.variables) if v.name in maximised]
         try:
             plan = find_plan(tensors.maximising(axes) if axes else tensors, self.plans)
         except Hopeless as hopeless:

@@ -12,8 +12,8 @@ from acir.ir import Network, Plan
 from acir.lowering.planning import Hopeless, search, tensors_of
 from acir.lowering.program import Query, Target, build_program
 from acir.lowering.two_layers import two_layers
-from acir.lowering.writeout import write_out
-from acir.passes import Absorb, ExpandGates, PassManager, Prune, RecogniseNoisyOr, default_passes
+from acir.lowering.writeout import build_circuit
+from acir.passes import Absorb, ExpandGates, Prune, RecogniseNoisyOr
 from acir.queries.budget import Budget
 from acir.runtime.cpu import Cpu
 from acir.runtime.diagnosis import Diagnosis
@@ -248,7 +248,7 @@ class _Case:
 
     def _run(self, plan: Plan, query: Query, targets: Ints, draws: Draws | None = None) -> Results:
         schema = self.model.schema
-        circuit = PassManager(default_passes(), check=False).run(write_out(plan))
+        circuit = build_circuit(plan)
         program = build_program(circuit, query, Target(), schema.variables, [schema.names[k] for k in targets])
         runner = Cpu().runner(program, 1, self.model.budget.limit)
         return runner.run(draws or Cases(schema, self.codes[None], self.weights))

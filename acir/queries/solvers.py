@@ -12,11 +12,13 @@ from acir.ir.depth import circuit_size
 from acir.ir.probabilistic import TRACTABLE
 from acir.lowering.numbers import PRECISIONS, Bounded
 from acir.lowering.program import Program, Query, Target, build_program
+from acir.lowering.writeout import build_circuit
 from acir.passes import NetworkPass, PassManager
 from acir.queries.arguments import choice, memory_budget, whole_number
 from acir.queries.budget import Budget
 from acir.queries.circuits import Built, NetworkSource
-from acir.queries.encodings import AUTO, ENCODINGS, PER_CASE, SUBTRACTION_FREE, TABLE
+from acir.queries.encodings import AUTO, ENCODINGS, PER_CASE, SUBTRACTION_FREE, TABLE, Planner
+from acir.queries.known_evidence import KnownEvidence, repaying_rows
 from acir.queries.per_case import CaseModel, PerCase
 from acir.runtime.cpu import Cpu
 from acir.runtime.cuda import Cuda
@@ -77,8 +79,8 @@ class Machine:
         parallel: bool | None = None,
     ) -> Program:
         """A circuit made ready for one query; by default, on this device."""
-        self.budget.check_query(query, built.circuit.edges)
         target = Target(self.device.parallel if parallel is None else parallel, self.precision, built.roundings)
+        self.budget.check_query(query, built.circuit.edges, target.splits_sums)
         return build_program(built.circuit, query, target, columns, targets)
 
     def runner(self, program: Program) -> Runner[Any]:
@@ -174,7 +176,7 @@ class NetworkSolvers:
             built = self._built(query, needed, encodings)
             program = self._program(built, query, targets)
             if not built.roundings:
-                return self._machine.runner(program)
+                return self._with_known_evidence(self._machine.runner(program), built, query, targets)
             safe = partial(self._without_subtraction, query, targets, needed)
             return _Checked(self._machine.runner(program), safe) if Bounded.holds(program.schedule.scalars) else safe()
         except TooLarge:
@@ -203,6 +205,26 @@ class NetworkSolvers:
 
     def _program(self, built: Built, query: Query, targets: tuple[str, ...]) -> Program:
         return self._machine.program(built, query, self._source.network.variables, targets)
+
+    def _with_known_evidence(
+        self, general: Runner[Any], built: Built, query: Query, targets: tuple[str, ...]
+    ) -> Solver:
+        source, machine = self._source, self._machine
+        if query.traces or machine.device.parallel or source.needs_circuits or source.noisy_or != AUTO:
+            return general
+
+        def specialise(ever: frozenset[str], always: frozenset[str]) -> Runner[Any] | None:
+            planner, needed = Planner(PassManager([]), machine.budget, {}, observed=always), ever.union(targets)
+            try:
+                plan = planner.best(source.pruned(needed), needed, SUBTRACTION_FREE).plan
+                circuit = build_circuit(plan).assuming(TRACTABLE)
+                if circuit.edges < built.circuit.edges:
+                    return machine.runner(self._program(Built(circuit), query, targets))
+            except TooLarge:
+                pass
+            return None
+
+        return KnownEvidence(general, specialise, repaying_rows(built.circuit.edges, len(source.variables)))
 
     def _without_subtraction(self, query: Query, targets: tuple[str, ...], needed: Collection[str]) -> Solver:
         try:

@@ -15,7 +15,7 @@ from acir.runtime import jit
 from acir.runtime.device import Device
 from acir.runtime.evidence import Cases
 from acir.runtime.runner import Chunk, Results, Runner, Split
-from acir.support.arrays import Ints
+from acir.support.arrays import Floats, Ints
 from acir.support.units import format_bytes
 
 CHUNK_COST = 20_000_000
@@ -44,6 +44,17 @@ class Cpu(Device):
         )
 
 
+class _OneRow:
+    """A call on buffers of its own. Finding their addresses anew would cost more than a small circuit."""
+
+    def __init__(self, program: Program, numbers: type[NumberFormat], weights: Floats, *addresses: int) -> None:
+        self.weights, self.log_prob, self.doubtful = weights, np.empty(1), np.empty(1, np.int32)
+        self.codes = np.empty((1, program.columns), np.float64 if program.query.counts else np.int32)
+        self.out = np.empty((1, program.width), program.out_dtype)
+        buffers = (buffer.ctypes.data for buffer in (weights, self.log_prob, self.doubtful, self.out))
+        self.call = jit.bind(_kernel(program.query, numbers, 1), self.codes.ctypes.data, 1, *buffers, *addresses)
+
+
 class _Scratch:
     """Kept between calls, because fresh pages cost more than a small batch."""
 
@@ -51,6 +62,7 @@ class _Scratch:
         self._stack = np.empty(stack, np.int32)
         self._slots = np.empty(0, np.uint8)
         self._addresses = 0, 0
+        self.one: _OneRow | None = None
 
     @property
     def nbytes(self) -> int:
@@ -59,7 +71,7 @@ class _Scratch:
     def addresses(self, size: int) -> tuple[int, int]:
         """Those of so many bytes of slots, and of the stack."""
         if len(self._slots) < size + _CACHE_LINE:
-            self._slots = np.empty(size + _CACHE_LINE, np.uint8)
+            self._slots, self.one = np.empty(size + _CACHE_LINE, np.uint8), None
             self._addresses = -(-self._slots.ctypes.data // _CACHE_LINE) * _CACHE_LINE, self._stack.ctypes.data
         return self._addresses
 
@@ -106,6 +118,8 @@ class _CpuRunner(Runner[_Scratch]):
     def run(self, cases: Cases) -> Results:
         """Whole blocks of rows, and several turns for each thread."""
         rows, cost = cases.rows, self.program.cost
+        if rows == 1 and cases.weights is cases.schema.unit_weights and (results := self._run_one(cases)):
+            return results
         if cases.single and rows > 1:  # Samples: a chunk computes the circuit once, and then only descends.
             cost = min(cost, _DESCENT_COST * self.program.columns)
         lanes = self._lanes(self.formats[0], 1 if cases.single else rows, self._room)
@@ -113,6 +127,23 @@ class _CpuRunner(Runner[_Scratch]):
         threads = max(min(self._threads, rows * cost // THREAD_COST, blocks, affordable), 1)
         turn = min(CHUNK_COST // (cost * lanes), blocks if threads == 1 else blocks // (4 * threads))
         return self.run_split(cases, Split(threads, max(turn, 1) * lanes, self._room // threads))
+
+    def _run_one(self, cases: Cases) -> Results | None:
+        """One row through a call that is already set up; None if it needs a wider format."""
+        if not self.formats:
+            return None
+        try:
+            workspace = self.idle.pop()
+        except IndexError:
+            workspace = self.new_workspace()
+        if (one := workspace.one) is None or one.weights is not cases.weights:
+            scratch = workspace.addresses(self.program.slot_bytes(self.formats[0]))
+            one = workspace.one = _OneRow(self.program, self.formats[0], cases.weights, *scratch, *self._addresses)
+        one.codes[:] = cases.codes(slice(None))
+        one.call()
+        results = None if one.doubtful[0] else Results(one.log_prob.copy(), one.out.copy())
+        self.idle.append(workspace)
+        return results
 
     def new_workspace(self) -> _Scratch:
         return _Scratch(self.program.stack_entries)

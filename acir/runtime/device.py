@@ -37,7 +37,7 @@ class Device(ABC):
 
     def adopt(self, evidence: Evidence) -> Evidence:
         """Another library's array as one of numpy's or the device's; any other evidence as it is."""
-        if isinstance(evidence, np.ndarray) or not hasattr(type(evidence), "__dlpack__"):
+        if isinstance(evidence, (dict, np.ndarray)) or not hasattr(type(evidence), "__dlpack__"):
             return evidence
         try:
             kind, number = evidence.__dlpack_device__()

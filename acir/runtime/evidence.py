@@ -77,7 +77,8 @@ class Cases:
                 [codes.astype(np.int32), arrays.ascontiguousarray(part[:, reals]).view(np.int32)], 1
             )
         if on_host(part):
-            return np.require(part, np.int32, ["C_CONTIGUOUS", "ALIGNED"])
+            part = np.ascontiguousarray(part, np.int32)
+            return part if part.flags.aligned else part.copy()
         return part.astype(np.int32, order="C", copy=False)
 
     def _valid(self, part: Ints) -> bool:
@@ -110,7 +111,7 @@ def _column_maxima(part: Ints) -> Ints:
 
 def encode(schema: Schema, evidence: Evidence) -> Cases:
     """Evidence in any of its forms. An array must be numpy's or cupy's: see `Device.adopt`."""
-    if evidence is None or isinstance(evidence, Mapping):
+    if evidence is None or isinstance(evidence, (dict, Mapping)):
         return _encode_dict(schema, evidence or {})
     if hasattr(type(evidence), "__dlpack__"):
         return _encode_array(schema, evidence)
@@ -151,6 +152,14 @@ def both_weights(first: Floats, second: Floats) -> Floats:
 
 def _encode_dict(schema: Schema, evidence: Mapping[Any, Any]) -> Cases:
     codes, weights = schema.blank.copy(), schema.unit_weights
+    try:  # The usual case, at a tenth of the cost: every name and label is spelt as the model has it.
+        row, exact = codes[0], schema.exact
+        for name, label in evidence.items():
+            position, labels = exact[name]
+            row[position] = labels[label]
+        return Cases(schema, codes, weights, True)
+    except (KeyError, TypeError):
+        pass
     seen: dict[int, Any] = {}
     for name, value in evidence.items():
         position = schema.position(name)

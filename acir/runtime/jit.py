@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from acir.backends.llvm import print_llvm
@@ -27,3 +28,8 @@ def load(function: Function) -> Callable[..., None]:
             _libraries[key] = binding.link(code, function.name, key)
     types = (ctypes.c_void_p if isinstance(argument, Buffer) else ctypes.c_int64 for argument in function.arguments)
     return ctypes.CFUNCTYPE(None, *types)(_libraries[key][function.name])
+
+
+def bind(kernel: Any, *arguments: int) -> Callable[[], None]:
+    """A call of a loaded function, with its arguments converted once."""
+    return partial(kernel, *(type(argument) for type, argument in zip(kernel.argtypes, arguments, strict=True)))

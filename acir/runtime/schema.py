@@ -123,6 +123,15 @@ class Schema:
         return None
 
     @cached_property
+    def exact(self) -> dict[str, tuple[int, dict[str, int]]]:
+        """For each discrete variable that may be observed, its column and its labels' codes."""
+        return {
+            variable.name: (position, {label: code for code, label in enumerate(variable.states)})
+            for position, variable in enumerate(self.variables)
+            if self.limits[position] and position not in self.reals
+        }
+
+    @cached_property
     def numbered(self) -> bool:
         """Whether the variables are called "1" to "n", in order, so that a table needs no header."""
         return self.names == list(map(str, range(1, len(self.names) + 1)))

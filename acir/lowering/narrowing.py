@@ -1,0 +1,64 @@
+"""What the numbers in a network's tables say about the size of its circuit, before any order is chosen."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from acir.ir.tensor import Indicators, Leaf, Table, level_axes
+from acir.support.arrays import Flags
+
+
+def narrow(sizes: Sequence[int], leaves: Sequence[Leaf]) -> tuple[tuple[int, ...], tuple[Leaf, ...]]:
+    """The same product, without the states that zeros rule out, or the axes along which a table does not change."""
+    levels = level_axes(leaves).keys()
+    kept = {axis: np.flatnonzero(own) for axis, own in _possible_states(sizes, leaves).items()}
+    if not all(map(len, kept.values())):  # The product is zero, which writing it out will find.
+        kept = {}
+    sizes = tuple(len(kept[axis]) if axis in kept else size for axis, size in enumerate(sizes))
+    holders = Counter(axis for leaf in leaves if isinstance(leaf, Table) for axis in leaf.axes)
+    result: list[Leaf] = []
+    for leaf in leaves:
+        axes = tuple(axis for axis in leaf.axes if sizes[axis] > 1)
+        if isinstance(leaf, Indicators):
+            own = [tuple(kept[axis].tolist()) for axis in leaf.axes if axis in kept]
+            result.append(Indicators(axes, leaf.variable, *own))
+            continue
+        values = leaf.values
+        for position, axis in enumerate(leaf.axes):
+            values = values.take(kept[axis], position) if axis in kept else values
+        values = values.squeeze()
+        for position, axis in reversed(list(enumerate(axes if levels.isdisjoint(axes) else ()))):
+            # The last table keeps its axis, or else the sum over it would be lost.
+            if holders[axis] > 1 and (values == (first := values.take([0], position))).all():
+                values, axes = first.squeeze(position), axes[:position] + axes[position + 1 :]
+                holders[axis] -= 1
+        result.append(replace(leaf, axes=axes, values=values))
+    return sizes, tuple(result)
+
+
+def _possible_states(sizes: Sequence[int], leaves: Sequence[Leaf]) -> dict[int, Flags]:
+    """For the axes that lose any: a state is impossible if one table is zero wherever it meets possible states."""
+    tables, holding = _sparse(leaves), defaultdict(list)
+    for number, table in enumerate(tables):
+        for axis in table.axes:
+            holding[axis].append(number)
+    possible, waiting = dict[int, Flags](), set(range(len(tables)))
+    while waiting:
+        axes, nonzero = (table := tables[waiting.pop()]).axes, table.values != 0
+        for position, axis in enumerate(axes):
+            if axis in possible:
+                nonzero &= possible[axis].reshape(-1, *[1] * (len(axes) - position - 1))
+        for position, axis in enumerate(axes):
+            own = np.asarray(nonzero.any(axis=tuple(k for k in range(len(axes)) if k != position)))
+            if np.count_nonzero(own) < (np.count_nonzero(possible[axis]) if axis in possible else sizes[axis]):
+                possible[axis] = own
+                waiting.update(holding[axis])
+    return possible
+
+
+def _sparse(leaves: Sequence[Leaf]) -> list[Table]:
+    """The tables whose zeros make a whole product zero. Those of a gate's positive form join by other rules."""
+    levels, tables = level_axes(leaves).keys(), (leaf for leaf in leaves if isinstance(leaf, Table))
+    return [table for table in tables if table.axes and levels.isdisjoint(table.axes) and not table.values.all()]

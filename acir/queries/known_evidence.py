@@ -1,0 +1,62 @@
+"""A smaller circuit for a large table in which some columns are never observed, or always.
+
+What only unobserved variables depend on is pruned. A variable that is always observed no longer ties its tables
+together, since each can read its state for itself. The choice depends on the table alone, never on earlier calls.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from acir.runtime.evidence import Cases
+from acir.runtime.labels import UNOBSERVED
+from acir.runtime.runner import Results, Runner
+from acir.support.arrays import Flags
+
+Specialise = Callable[[frozenset[str], frozenset[str]], Runner[Any] | None]
+"""From the variables that are ever observed, and those that always are; None if that gains nothing."""
+
+_FIRST_ROWS = 256
+
+
+def repaying_rows(edges: int, variables: int) -> int:
+    """How many rows take about as long as compiling again. The rates are those of planning, building and each step."""
+    return (min(100_000 * edges, 5 * 10**9) + 1500 * edges + 3 * 10**6 * variables) // max(edges, 1)
+
+
+class KnownEvidence:
+    """A runner for any evidence, and others for the last two patterns of tables with at least `least_rows`."""
+
+    def __init__(self, general: Runner[Any], specialise: Specialise, least_rows: int) -> None:
+        self._general, self._specialise, self._least_rows = general, specialise, least_rows
+        self._kept: dict[tuple[frozenset[str], frozenset[str]], Runner[Any] | None] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        """The memory held between calls."""
+        return self._general.nbytes + sum(runner.nbytes for runner in list(self._kept.values()) if runner)
+
+    def memory(self) -> dict[str, int]:
+        """That of the general runner, which is the largest."""
+        return self._general.memory()
+
+    def run(self, cases: Cases) -> Results:
+        """Answer every row."""
+        if cases.rows < self._least_rows or cases.weights is not cases.schema.unit_weights:
+            return self._general.run(cases)
+        for rows in (cases.table[:_FIRST_ROWS], cases.table):
+            ever, always = rows.max(axis=0) > UNOBSERVED, rows.min(axis=0) > UNOBSERVED
+            if ever[cases.schema.limits > 0].all() and not always.any():
+                return self._general.run(cases)
+        key = _names(cases, ever), _names(cases, always)
+        with self._lock:
+            runner = self._kept.pop(key) if key in self._kept else self._specialise(*key)
+            self._kept = dict([*self._kept.items(), (key, runner)][-2:])
+        return (runner or self._general).run(cases)
+
+
+def _names(cases: Cases, chosen: Flags) -> frozenset[str]:
+    return frozenset(cases.schema.names[position] for position in np.flatnonzero(chosen))
