@@ -90,3 +90,14 @@ def test_a_query_over_the_budget_leaves_the_others_usable():
     with pytest.raises(acir.TooLarge, match=r"marginals is too large.*raise max_memory"):
         kernel.marginals()
     assert kernel.log_prob() == pytest.approx(0, abs=1e-12)
+
+
+def test_cached_loops_do_not_switch_off_numbas_index_checks(tmp_path):
+    (script := tmp_path / "overrun.py").write_text(
+        "import numpy\nfrom acir.support.native import native\n"
+        "print(native(lambda numbers: numbers[2])(numpy.arange(4)[:2]))\n"
+    )
+    for checks, expected in (("0", "2"), ("1", "IndexError")):
+        environment = {**os.environ, "ACIR_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": checks}
+        done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True, check=False)
+        assert (done.stdout + done.stderr).splitlines()[-1].startswith(expected)

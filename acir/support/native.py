@@ -78,5 +78,6 @@ class _Cache(NullCache):  # type: ignore[misc]
         source = list(map(inspect.getsource, modules))
         # numba freezes global numbers into the code, those imported from other modules too.
         frozen = [item for module in modules for item in vars(module).items() if isinstance(item[1], int | float)]
-        toolchain = (sys.version, sorted(_OPTIONS.items()), numba.__version__, codegen.magic_tuple())
+        options = sorted(_OPTIONS.items()), numba.config.BOUNDSCHECK
+        toolchain = (sys.version, options, numba.__version__, codegen.magic_tuple())
         return cache.fingerprint(source, frozen, function.__qualname__, str(signature), toolchain)
