@@ -26,8 +26,11 @@ def as_model(thing: Any) -> Any:
     names = {name for library, name in kinds if library == "pgmpy"}
     if names & {"DiscreteBayesianNetwork", "BayesianNetwork"} and "FunctionalBayesianNetwork" not in names:
         return _from_pgmpy(thing, list(thing.nodes), thing.get_cpds(), True)
-    if names & {"DiscreteMarkovNetwork", "MarkovNetwork", "FactorGraph"}:
-        nodes = [node for node in thing.nodes if not hasattr(node, "scope")]
+    if names & {"DiscreteMarkovNetwork", "MarkovNetwork"}:
+        return _from_pgmpy(thing, list(thing.nodes), thing.get_factors(), False)
+    if "FactorGraph" in names:  # A factor's node is the factor itself, or a name if `to_factor_graph` made it.
+        named = {"phi_" + "_".join(map(str, factor.variables)) for factor in thing.get_factors()}
+        nodes = [node for node in thing.nodes if not hasattr(node, "scope") and node not in named]
         return _from_pgmpy(thing, nodes, thing.get_factors(), False)
     if library := next((library for library, _ in kinds if library in ("pgmpy", "pyagrum")), None):
         raise ModelError(
@@ -73,7 +76,9 @@ def _from_pyagrum(model: Any, directed: bool) -> Network:
             f"a network's tables may have {MAX_ENTRIES:,} entries in all. For wide gates, use NetworkBuilder."
         )
     for tensor in tensors:
-        tables.append(([variables[name] for name in tensor.names[::-1]], np.array(tensor.toarray(), np.float64)))
+        # A gate or an aggregator stores no table, and its `toarray` gives uninitialised memory. This writes one out.
+        stored = tensor.reorganize(list(tensor.names))
+        tables.append(([variables[name] for name in stored.names[::-1]], np.array(stored.toarray(), np.float64)))
     return _network(list(variables.values()), tables, directed)
 
 

@@ -5,6 +5,7 @@ name, so no node is dropped.
 """
 
 import graphlib
+import re
 from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
@@ -13,7 +14,7 @@ import numpy as np
 from acir.errors import ModelError
 from acir.frontends.aliases import aliased, restored
 from acir.frontends.assembly import Assembly
-from acir.frontends.conditional import noisy_gate, parse_numbers, row_texts
+from acir.frontends.conditional import ConditionalTable, noisy_gate, parse_numbers, row_texts
 from acir.frontends.xml import Element, parse_xml
 from acir.ir import Factor, Gate, Network, Variable
 from acir.support.arrays import Floats, starts
@@ -31,20 +32,21 @@ _REFUSED = {
 }
 _WITHOUT_EFFECT = ("extensions", "cases", "observationcost")
 _NOTE = "acir_names"
+_BY_AGRUM = re.compile(rb'<genie\s[^<>]{0,200}app="aGrUM')
 _LOOK = '<interior color="ffffff" /><outline color="000000" /><font color="000000" name="Arial" size="8" />'
 _DYNAMIC = "this is a dynamic network, and acir reads static ones. Unroll it in GeNIe, and save the result."
 
 
 def read_xdsl(data: bytes, source: str) -> Network:
     """Parse a network. `source` names it in errors."""
-    return _Reader(source).read(parse_xml(data, source, skipped=_WITHOUT_EFFECT))
+    return _Reader(source).read(parse_xml(data, source, skipped=_WITHOUT_EFFECT), bool(_BY_AGRUM.search(data)))
 
 
 class _Reader(Assembly):
     _note: str | None
 
-    def read(self, root: Element) -> Network:
-        self.line, self._note = root.line, None
+    def read(self, root: Element, by_agrum: bool) -> Network:
+        self.line, self._note, self._by_agrum = root.line, None, by_agrum
         with self.locating():
             nodes = self._nodes(root)
             for node in nodes:
@@ -119,6 +121,8 @@ class _Reader(Assembly):
         table = self.table(scope)
         if node.tag == "cpt":
             table.set_all(self._numbers(node, "probabilities", len(table.rows), child))
+            if self._by_agrum:
+                _check_order_is_moot(table)
         else:
             text = self._text(node, "resultingstates")
             table.set_states(_positions(text, child.index, f"{child.name!r} has no state", "states"))
@@ -140,6 +144,16 @@ class _Reader(Assembly):
                 source[start + int(order[row])] = row
         rows = self._numbers(node, "parameters", len(source), child)[source, ::-1]
         return noisy_gate(scope, self.variables, rows, range(len(child.states) - 1, -1, -1))
+
+
+def _check_order_is_moot(table: ConditionalTable) -> None:
+    """In aGrUM's files the first parent changes fastest, unless it read the table from XDSL, and so reversed it."""
+    order = np.arange(len(table.rows)).reshape(table.shape[:-1]).T.ravel()
+    if not np.array_equal(table.rows, table.rows[order], equal_nan=True):
+        raise ModelError(
+            f"aGrUM wrote this file, and it orders rows otherwise than GeNIe, so the table of {table.child.name!r} is "
+            "in doubt. Save the network as BIF, or give pyAgrum's model itself to acir.compile."
+        )
 
 
 def _positions(text: str, index: NameIndex, fault: str, plural: str) -> list[int]:

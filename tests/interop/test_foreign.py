@@ -33,6 +33,7 @@ def test_pgmpy():
     markov = models.DiscreteMarkovNetwork([("a", "b")])
     markov.add_factors(factors.DiscreteFactor(["b", "a"], [3, 2], np.arange(6)))
     assert acir.compile(markov).marginals()["a"] == pytest.approx([0.4, 0.6])
+    assert acir.compile(markov.to_factor_graph()).marginals()["a"] == pytest.approx([0.4, 0.6])
     with pytest.raises(acir.ModelError, match="not a LinearGaussian"):
         acir.compile(models.LinearGaussianBayesianNetwork())
 
@@ -47,6 +48,29 @@ def test_pyagrum(markov):
     engine.setEvidence({"d": 1})
     for name, found in acir.compile(model).marginals({"d": 1}).items():
         assert_allclose(found, engine.posterior(name).toarray(), rtol=1e-9)
+
+
+def test_pyagrums_gates_and_aggregators():
+    agrum = library("pyagrum")
+    model = agrum.fastBN("a;b")
+    model.addNoisyOR(agrum.LabelizedVariable("noisy", "", 2), 0.1)
+    model.addOR(agrum.LabelizedVariable("any", "", 2))
+    model.addAND(agrum.LabelizedVariable("all", "", 2))
+    for parent, weight in (("a", 0.8), ("b", 0.5)):
+        model.addWeightedArc(parent, "noisy", weight)
+    model.addArcs([("noisy", "any"), ("b", "any"), ("a", "all"), ("any", "all")])
+    engine = agrum.LazyPropagation(model)
+    for name, found in acir.compile(model).marginals().items():
+        assert_allclose(found, engine.posterior(name).tolist(), rtol=1e-9)
+
+
+def test_pyagrums_xdsl_is_refused_where_its_order_matters(tmp_path):
+    agrum, path = library("pyagrum"), str(tmp_path / "f.xdsl")
+    agrum.saveBN(model := agrum.fastBN("a->b[3]->c"), path)
+    assert_allclose(acir.compile(acir.load(path)).marginals().array, acir.compile(model).marginals().array, atol=1e-5)
+    agrum.saveBN(agrum.fastBN("a->b[3]<-c"), path)
+    with pytest.raises(acir.ModelError, match=r"line \d+: aGrUM wrote this file.*'b'"):
+        acir.load(path)
 
 
 @pytest.mark.parametrize("format", ["bif", "net", "xdsl"])
