@@ -1,6 +1,7 @@
 """`.acir` files, and files stored in each version of the formats."""
 
 import json
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -120,3 +121,20 @@ def test_stored_gates_still_load(no_search):
     kernel = acir.compile(acir.load(STORED / "gates-v1.acir"))
     assert kernel.marginals({"a": "1", "b": "0"})["y"] == pytest.approx([0.45, 0.35, 0.2])
     assert kernel.marginals({"a": "0"})["z"] == pytest.approx([0.8, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("method", "declared", "message"),
+    [(zipfile.ZIP_DEFLATED, 10, "damaged"), (zipfile.ZIP_BZIP2, 10, "deflate"), (zipfile.ZIP_DEFLATED, 1 << 30, "MiB")],
+)
+def test_a_zip_bomb_takes_little_memory(tmp_path, method, declared, message):
+    with zipfile.ZipFile(path := tmp_path / "bomb.acir", "w", method) as archive:
+        archive.writestr("manifest.json", bytes(1 << 25))
+        archive.getinfo("manifest.json").file_size = declared
+    read = acir.load  # Importing it takes memory too.
+    tracemalloc.start()
+    with pytest.raises(acir.AcirError, match=message):
+        read(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 22

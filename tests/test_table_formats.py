@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import tracemalloc
 from pathlib import Path
 
 import pandas as pd
@@ -79,3 +80,14 @@ def test_mistakes_in_parquet(cli):
     Path("t.parquet").write_bytes(FRAME.to_parquet()[:-20])
     assert "cannot read t.parquet as Parquet" in cli("query", "n1.bif", "--data", "t.parquet", status=2).stderr
     assert not Path("out.parquet").exists()
+
+
+def test_an_endless_row_far_down_is_refused_in_little_memory(cli):
+    Path("t.csv.gz").write_bytes(gzip.compress(b"A,B\n" + b"0,1\n" * 200) + gzip.compress(b"0" * (1 << 20)) * 256)
+    cli("query", "n1.bif", "--data", "-", input="A,B\n0,1\n")  # So that what it compiles is not counted.
+    tracemalloc.start()
+    message = cli("query", "n1.bif", "--data", "t.csv.gz", status=2).stderr
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "line 202: this is not a row" in message
+    assert peak < 1 << 26

@@ -35,7 +35,7 @@ from acir.ir import (
     parse_circuit,
     require,
 )
-from acir.support.files import PathLike, extension, write_bytes
+from acir.support.files import MAX_MODEL_BYTES, PathLike, extension, write_bytes
 
 VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 31
@@ -135,7 +135,7 @@ def read_archive(data: bytes, source: str) -> Model:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise TooLarge(f"an .acir file may hold at most {MAX_UNPACKED_BYTES >> 30} GiB.")
-            manifest = json.loads(archive.read(_MANIFEST))
+            manifest = json.loads(_member(archive, _MANIFEST))
             if manifest["format"] != "acir":
                 raise ValueError("its manifest is of another format")
             if manifest["version"] != VERSION:
@@ -143,7 +143,7 @@ def read_archive(data: bytes, source: str) -> Model:
                     f"the file has format version {manifest['version']!r}, and this acir reads version {VERSION}. "
                     "Upgrade acir."
                 )
-            return _unpacked(manifest, {name: archive.read(name) for name in archive.namelist()})  # type: ignore[no-any-return]
+            return _unpacked(manifest, {name: _member(archive, name) for name in archive.namelist()})  # type: ignore[no-any-return]
     except AcirError as error:
         raise type(error)(f"{source}: {error}") from None
     except _DAMAGE as error:
@@ -151,6 +151,17 @@ def read_archive(data: bytes, source: str) -> Model:
             f"{source} is truncated, damaged or not an .acir file ({type(error).__name__}: {str(error)[:100]}). "
             "Write it again with `acir compile`."
         ) from None
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more is unpacked than the member declares. `ZipFile.read` has no such bound, nor have bzip2 and LZMA."""
+    entry = archive.getinfo(name)
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("a member is compressed, but not by deflate")
+    if name == _MANIFEST and entry.file_size > MAX_MODEL_BYTES:
+        raise TooLarge(f"its manifest may hold at most {MAX_MODEL_BYTES >> 20} MiB.")
+    with archive.open(entry) as stream:
+        return stream.read(entry.file_size)
 
 
 _DAMAGE = (

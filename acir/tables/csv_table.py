@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from acir.errors import FileError
-from acir.tables.layout import MAX_LINE, Layout, text_of
+from acir.tables.layout import MAX_LINE, Layout, bounded_lines, text_of
 from acir.tables.table import Table
 
 _END = "\uffff"
@@ -69,7 +69,7 @@ class CsvTable(Table):
         layout, width = self._layout, len(self._layout.header)
         line = layout.line + 1
         with text_of(self._path, self.name) as text:
-            tail = itertools.chain(itertools.islice(text, layout.line, None), ["\n", _END])
+            tail = itertools.chain(itertools.islice(bounded_lines(text, self.name), layout.line, None), ["\n", _END])
             reader = csv.reader(tail, delimiter=layout.separator)
             try:
                 for cells in reader:

@@ -55,12 +55,17 @@ def text_of(path: str, name: str) -> Iterator[TextIO]:
 def first_lines(path: str, name: str) -> list[str]:
     """Enough to tell a layout by."""
     with text_of(path, name) as text:
-        lines = list(itertools.islice(iter(lambda: text.readline(MAX_LINE), ""), _SAMPLE_LINES))
-    for number, line in enumerate(lines, 1):
-        if len(line) == MAX_LINE or "\0" in line:
-            raise FileError(f"{name}, line {number}: this is not a row of UTF-8 text of under {MAX_LINE:,} characters.")
+        lines = list(itertools.islice(bounded_lines(text, name), _SAMPLE_LINES))
     csv.field_size_limit(MAX_LINE * _SAMPLE_LINES)
     return lines
+
+
+def bounded_lines(text: TextIO, name: str) -> Iterator[str]:
+    """One that is too long is refused before it is all in memory. A NUL near the start means that it is no text."""
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+        if len(line) == MAX_LINE or (number <= _SAMPLE_LINES and "\0" in line):
+            raise FileError(f"{name}, line {number}: this is not a row of UTF-8 text of under {MAX_LINE:,} characters.")
+        yield line
 
 
 def find_layout(path: str, name: str, schema: Schema) -> Layout:
