@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -105,6 +106,14 @@ def test_mistakes_and_what_is_refused(name, old, new, message):
 def test_what_is_beyond_the_limits(name, text):
     with pytest.raises(acir.TooLarge, match="line 1"):
         read(name, text)
+
+
+@pytest.mark.parametrize(("old", "new"), [("discrete[2] =", "discrete{}x"), ("(1, 0) :", "(1, 0){}1 : :")])
+def test_long_blanks_before_a_mistake_take_no_quadratic_time(old, new):
+    start = time.process_time()
+    with pytest.raises(acir.ModelError, match=r"line [28]"):
+        read("f.dsc", FILES["f.dsc"].replace(old, new.format(" " * 200_000)))
+    assert time.process_time() - start < 5
 
 
 def test_a_gzip_bomb_takes_little_memory(tmp_path, monkeypatch):
@@ -223,6 +232,9 @@ def test_converting(cli):
     assert "no names" in cli("convert", "car.bif", "car.uai").stderr
     assert "would replace the input" in cli("convert", "car.bif", "car.bif", status=2).stderr
     assert ".xdsl" in cli("convert", "car.bif", "car.dne", status=2).stderr
+    assert "a network is written as" in cli("convert", "car.bif", "car.dne", status=2).stderr
+    for command in ("convert", "compile"):
+        assert "would replace the input car.lmap" in cli(command, "car.ac", "-o", "car.ac.gz", status=2).stderr
 
 
 def corpus_files(corpus):

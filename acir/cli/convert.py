@@ -2,7 +2,7 @@
 
 from acir.cli.options import ModelOptions
 from acir.cli.output import check_output, note, tell
-from acir.errors import AcirError
+from acir.errors import AcirError, FileError
 from acir.ir import Formula, Model, Network
 from acir.queries.circuit_files import Weighted
 from acir.queries.network_files import NETWORK_FORMATS
@@ -14,8 +14,10 @@ def convert(options: ModelOptions, output: str) -> None:
     """A model is compiled only if the format holds a circuit, and the model is none."""
     check_output(output, options.path, options.vtree)
     model, format = options.load(), extension(output)
-    if not (isinstance(model, Network) and format in NETWORK_FORMATS):
+    if not isinstance(model, Network):
         check_saved_name(model, output)
+    elif format not in (formats := [*NETWORK_FORMATS, "ac", "acir"]):
+        raise FileError(f"cannot write {output}: a network is written as .{', .'.join(formats)}.")
     if format == "ac" or (isinstance(model, Formula) and format != "acir"):
         options.compile_any(model).save(output)
     elif options.passes or options.target or options.observable:

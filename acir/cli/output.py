@@ -1,5 +1,6 @@
 """Where results and notes go, and how users' text stays text there."""
 
+import itertools
 import json
 import math
 import sys
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO
 import click
 
 from acir.errors import AcirError, FileError
-from acir.support.files import extension, writing
+from acir.support.files import extension, sibling, writing
 from acir.support.names import printable
 
 _TABLES = {"csv": "csv", "tsv": "tsv", "jsonl": "jsonl", "ndjson": "jsonl", "parquet": "parquet", "pq": "parquet"}
@@ -36,9 +37,16 @@ def destination(path: str | None) -> Iterator[BinaryIO]:
 
 def check_output(output: str | None, *inputs: str | None) -> None:
     """Refuse to write over an input."""
-    for path in inputs:
-        if output and path and Path(output).is_file() and Path(path).is_file() and Path(output).samefile(path):
+    for written, path in itertools.product(_files(output), [file for name in inputs for file in _files(name)]):
+        if written.samefile(path):
             raise AcirError(f"the output {output} would replace the input {path}. Choose another name.")
+
+
+def _files(name: str | None) -> list[Path]:
+    """Those that exist. An `.ac` file goes with its `.lmap`."""
+    if not name:
+        return []
+    return list(filter(Path.is_file, [Path(name), sibling(name, "lmap")] if extension(name) == "ac" else [Path(name)]))
 
 
 def table_format(output: str | None) -> str | None:
