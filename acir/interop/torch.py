@@ -41,6 +41,8 @@ def weighted_count(
 
 def semantic_loss(formula: Any, logits: torch.Tensor) -> torch.Tensor:
     """-log P(formula) for each row, where each variable is true with the sigmoid of its logit, independently."""
+    if not torch.is_tensor(logits) or not logits.is_floating_point() or not logits.ndim:
+        raise EvidenceError("the logits must be a tensor of floats, in the shape (..., variables).")
     logs = torch.nn.functional.logsigmoid(torch.stack([-logits, logits], dim=-1))
     return -weighted_count(formula, logs, log_weights=True)
 
@@ -81,7 +83,9 @@ class CircuitModule(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, rows: Any) -> torch.Tensor:
         """The rows are a tensor or an array of codes, with -1 or NaN for what is not observed, or a data frame."""
-        cases = encode(self._schema, rows.detach().cpu().numpy() if torch.is_tensor(rows) else rows)
+        if torch.is_tensor(rows):  # numpy has no bfloat16.
+            rows = (rows.float() if rows.dtype == torch.bfloat16 else rows).detach().cpu().numpy()
+        cases = encode(self._schema, rows)
         if cases.weights is not self._schema.unit_weights:
             raise EvidenceError("a CircuitModule takes observations, but no sets of states or likelihoods.")
         data, logs = Data(self._schema, cases.part(slice(None)), np.ones(cases.rows)), self._log_weights()

@@ -33,6 +33,9 @@ def test_the_semantic_loss():
     assert_allclose(logits.grad, [[-1 / 6] * 2, [-0.5] * 2], rtol=1e-6)
     with pytest.raises(acir.AcirError, match="Compile it once"):
         semantic_loss(RULE, logits)
+    for wrong in (np.zeros((1, 4)), torch.zeros(1, 4, dtype=torch.int64), torch.tensor(0.0)):
+        with pytest.raises(acir.EvidenceError, match="the logits must be a tensor of floats"):
+            semantic_loss(acir.compile(RULE), wrong)
 
 
 @pytest.mark.parametrize("case", ["complete", "missing", "gaussian"])
@@ -57,6 +60,11 @@ def test_a_trained_circuit_is_a_model():
         (-module(rows).mean()).backward()
         optimiser.step()
     assert_allclose(np.exp(acir.compile(module.model()).log_prob(rows)), [0.2, 0.2, 0.2, 0.4, 0.4], atol=1e-3)
+
+
+def test_rows_in_bfloat16():
+    module, rows = CircuitModule(models.n1()), torch.tensor([[0, 1], [-1, 0]])
+    assert module(rows.bfloat16()).equal(module(rows))
 
 
 def test_the_example(capsys):
