@@ -39,6 +39,7 @@ def test_circuits_and_vtrees(cli):
     title, *cells = texts(acir.plot(kernel.circuit).svg)
     assert f"{kernel.stats.edges:,} edges" in title
     assert sum(int(cell.replace(",", "")) for cell in cells[7::4]) == kernel.stats.edges
+    assert cells[-2:] == ["sums", "other nodes"]
     acir.save(tree := acir.Vtree.nested([["a", "b"], "c"]), "t.vtree")
     cli("plot", "t.vtree", "-o", "t.svg")
     assert texts(Path("t.svg").read_text()) == texts(tree._repr_svg_()) == ["a", "1", "b", "3", "c"]

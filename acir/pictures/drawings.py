@@ -123,6 +123,9 @@ def _draw_layers(circuit: Circuit) -> Picture:
     for row, cells in enumerate(table, 2):
         for column, cell in enumerate(cells):
             canvas.text(MARGIN + (18 + 14 * column) * CHARACTER, MARGIN + LINE * row, cell, "end", bold=row == 2)
+    for x, colour, kind in ((left, ACCENT, "sums"), (left + 9 * CHARACTER, FAINT, "other nodes")):
+        canvas.box(x, MARGIN + 2 * LINE + 3, LINE - 5, LINE - 5, colour)
+        canvas.text(x + LINE, MARGIN + 2 * LINE, kind)
     return canvas.finish(left + 300 + MARGIN, 2 * MARGIN + LINE * (len(table) + 2))
 
 
