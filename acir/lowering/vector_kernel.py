@@ -14,8 +14,8 @@ from acir.lowering.stages import Stage, Stages, common_tables
 from acir.support.arrays import Floats, Ints
 
 _LANES, _MOST_LANES = 8, 16
-_WIDEST_WORKSPACE = 4 << 20
-"""Beyond this many bytes, 16 lanes lose more in the cache than they gain in shared table reads."""
+_WIDEST_WORKSPACE = 64 << 20
+"""Beyond this many bytes, 16 lanes gain too little from sharing the reads of tables to be worth their memory."""
 
 
 def best_lanes(program: Program, numbers: type[NumberFormat], room: int) -> int:

@@ -4,13 +4,15 @@ What only unobserved variables depend on is pruned. A variable that is always ob
 together, since each can read its state for itself. The choice depends on the table alone, never on earlier calls.
 """
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from acir.runtime.evidence import Cases
+from acir.ir import Circuit
+from acir.runtime.evidence import Cases, column_extremes
 from acir.runtime.labels import UNOBSERVED
 from acir.runtime.runner import Results, Runner
 from acir.support.arrays import Flags
@@ -19,17 +21,21 @@ Specialise = Callable[[frozenset[str], frozenset[str]], Runner[Any] | None]
 """From the variables that are ever observed, and those that always are; None if that gains nothing."""
 
 _FIRST_ROWS = 256
+_EDGES_A_STATE = 30
+"""What remains of a row's time however small its circuit gets, for each state: evidence, results and a few sums."""
 
 
-def repaying_rows(edges: int, variables: int) -> int:
-    """How many rows take about as long as compiling again. The rates are those of planning, building and each step."""
-    return (min(100_000 * edges, 5 * 10**9) + 1500 * edges + 3 * 10**6 * variables) // max(edges, 1)
+def repaying_rows(circuit: Circuit) -> float:
+    """How many rows could save the time of compiling again. All is in edges run: for planning, building and steps."""
+    saved = circuit.edges - _EDGES_A_STATE * sum(len(variable.states) for variable in circuit.variables)
+    cost = min(100_000 * circuit.edges, 5 * 10**9) + 1500 * circuit.edges + 3 * 10**6 * len(circuit.variables)
+    return cost / saved if saved > 0 else math.inf
 
 
 class KnownEvidence:
     """A runner for any evidence, and others for the last two patterns of tables with at least `least_rows`."""
 
-    def __init__(self, general: Runner[Any], specialise: Specialise, least_rows: int) -> None:
+    def __init__(self, general: Runner[Any], specialise: Specialise, least_rows: float) -> None:
         self._general, self._specialise, self._least_rows = general, specialise, least_rows
         self._kept: dict[tuple[frozenset[str], frozenset[str]], Runner[Any] | None] = {}
         self._lock = threading.Lock()
@@ -48,7 +54,7 @@ class KnownEvidence:
         if cases.rows < self._least_rows or cases.weights is not cases.schema.unit_weights:
             return self._general.run(cases)
         for rows in (cases.table[:_FIRST_ROWS], cases.table):
-            ever, always = rows.max(axis=0) > UNOBSERVED, rows.min(axis=0) > UNOBSERVED
+            ever, always = (column_extremes(extreme, rows) > UNOBSERVED for extreme in (np.maximum, np.minimum))
             if ever[cases.schema.limits > 0].all() and not always.any():
                 return self._general.run(cases)
         key = _names(cases, ever), _names(cases, always)

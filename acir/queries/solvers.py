@@ -224,7 +224,7 @@ class NetworkSolvers:
                 pass
             return None
 
-        return KnownEvidence(general, specialise, repaying_rows(built.circuit.edges, len(source.variables)))
+        return KnownEvidence(general, specialise, repaying_rows(built.circuit))
 
     def _without_subtraction(self, query: Query, targets: tuple[str, ...], needed: Collection[str]) -> Solver:
         try:

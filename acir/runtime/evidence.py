@@ -83,7 +83,7 @@ class Cases:
 
     def _valid(self, part: Ints) -> bool:
         if on_host(part):
-            return bool(part.min() >= UNOBSERVED and (_column_maxima(part) < self.schema.limits).all())
+            return bool(part.min() >= UNOBSERVED and (column_extremes(np.maximum, part) < self.schema.limits).all())
         # A GPU is slow to reduce down a few columns. An array as the bound makes unsigned codes compare rightly.
         lowest, limits = (namespace(part).asarray(bound, np.int32) for bound in ([UNOBSERVED], self.schema.limits))
         return not ((part < lowest) | (part >= limits)).any()
@@ -99,14 +99,13 @@ class Cases:
         return EvidenceError(f"row {start + row}, column {column} ({schema.names[column]!r}): {cause}")
 
 
-def _column_maxima(part: Ints) -> Ints:
-    """`part.max(axis=0)`, which numpy does slowly for short rows."""
+def column_extremes(extreme: np.ufunc, part: Ints) -> Ints:
+    """`np.maximum` or `np.minimum` down each column, which numpy does slowly for short rows."""
     fold = 64
-    if len(part) < 4 * fold or not part.flags.c_contiguous:
-        return np.asarray(part.max(axis=0))
-    whole = len(part) // fold * fold
-    folded = part[:whole].reshape(-1, fold * part.shape[1]).max(axis=0).reshape(fold, -1)
-    return np.asarray(np.maximum(folded, part[-fold:]).max(axis=0))
+    if len(part) >= 4 * fold and part.flags.c_contiguous:
+        folded = extreme.reduce(part[: len(part) // fold * fold].reshape(-1, fold * part.shape[1]))
+        part = extreme(folded.reshape(fold, -1), part[-fold:])
+    return np.asarray(extreme.reduce(part))
 
 
 def encode(schema: Schema, evidence: Evidence) -> Cases:

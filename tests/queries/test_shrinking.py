@@ -52,8 +52,8 @@ def test_known_evidence_changes_no_answer(compiled, network, data):
 
 
 def test_known_evidence_compiles_once_for_a_large_table_only():
-    network = models.grid(6)
-    kernel, shares = acir.compile(network), np.resize([1, 1, 0.5, 0, 1], 36)
+    network = models.grid(8)
+    kernel, shares = acir.compile(network), np.resize([1, 1, 0.5, 0, 1], 64)
     rows = models.random_rows(network, 200_000, observed=shares)
     with watched() as build:
         expected = kernel.marginals(rows[:500]).array
