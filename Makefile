@@ -11,7 +11,7 @@ GPU_PYTHON ?= $(GPU_VENV)/bin/python
 GPU_READY := $(if $(filter $(GPU_VENV)/%,$(GPU_PYTHON)),$(GPU_VENV)/has-acir)
 GPU_TESTS := $(GPU_PYTHON) -m pytest --device=cuda tests/cuda/test_device.py
 
-.PHONY: demo test fuzz lint bench bench-rank-one test-gpu sanitize-gpu bench-gpu
+.PHONY: demo test fuzz lint bench test-gpu sanitize-gpu bench-gpu
 
 demo: $(VENV)/has-acir
 	$(BIN)/acir query acir/examples/car.bif -e Starts=no -e Lights=dim
@@ -30,9 +30,6 @@ lint: $(VENV)/has-dev
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks
-
-bench-rank-one: $(VENV)/has-bench
-	$(BIN)/python -m benchmarks.rank_one
 
 test-gpu: $(GPU_READY)
 	$(GPU_TESTS) tests/queries tests/test_docs.py::test_examples_on_a_gpu

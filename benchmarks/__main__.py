@@ -1,20 +1,44 @@
-"""Print the tables of docs/performance.md."""
+"""Measure everything, and write it into docs/performance.md. Every part checks its answers."""
 
 import argparse
 import platform
+import re
 
 import pyagrum
 
 from acir.runtime.binding import host
 from acir.runtime.machine import usable_cores
-from benchmarks import circuits, corpus, diagnosis, exports, first_answer, learning, logic, precision, throughput
+from benchmarks import (
+    ceiling,
+    circuits,
+    compiling,
+    corpus,
+    diagnosis,
+    exports,
+    files,
+    known_evidence,
+    learning,
+    logic,
+    precision,
+    rank_one,
+    throughput,
+)
 
+PAGE = corpus.DOCS / "performance.md"
 PARTS = {
     "throughput": (throughput.report, corpus.NINE),
-    "first-answer": (first_answer.report, ("alarm", "munin2")),
+    "one-case": (throughput.one_case, corpus.NINE),
+    "tables": (files.tables, ("alarm",)),
+    "ceiling": (ceiling.report, corpus.NINE),
+    "known-evidence": (known_evidence.report, corpus.NINE[2:]),
     "float32": (precision.report, corpus.NINE),
+    "sizes": (compiling.sizes, (*compiling.ACE, "munin1")),
+    "commands": (compiling.commands, ("alarm", "munin2")),
+    "scaling": (compiling.scaling, ()),
+    "reading": (files.reading, ("bif", "net", "xdsl", "uai")),
     "encodings": (diagnosis.sizes, diagnosis.SMALL),
     "diagnosis": (diagnosis.cases, (diagnosis.LARGE,)),
+    "rank-one": (rank_one.report, ()),
     "cnf": (logic.compiling, logic.cnfs()),
     "gradients": (logic.gradients, logic.SDDS),
     "likelihoods": (circuits.likelihoods, ("plants",)),
@@ -26,18 +50,38 @@ PARTS = {
     "building": (exports.building, ("alarm", "munin2")),
     "passes": (exports.passes, ("diabetes",)),
 }
+CHARTS = {"throughput": throughput.draw, "rank-one": rank_one.draw}
+
+
+def write(part: str, text: str) -> None:
+    """Replace what stands between a part's two comments on the page."""
+    before, after = re.split(rf"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", PAGE.read_text(encoding="utf-8"))
+    PAGE.write_text(f"{before}\n{text}\n\n{after}", encoding="utf-8")
+
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-parser.add_argument("networks", nargs="*", help="models of the corpus, in place of the usual ones for --only")
-parser.add_argument("--only", choices=PARTS)
+parser.add_argument("parts", nargs="*", help=f"by default all of: {', '.join(PARTS)}")
+parser.add_argument("--models", nargs="+", help="others of the corpus, whose figures are only printed")
 arguments = parser.parse_args()
+if unknown := [part for part in arguments.parts if part not in PARTS]:
+    parser.error(f"there is no part {unknown[0]!r}")
 if not corpus.folder().is_dir():
     print(f"skipped: there is no corpus at {corpus.folder()}. Set ACIR_CORPUS.")
     raise SystemExit
 
-print(f"{host()[1]}, {usable_cores()} cores, Python {platform.python_version()}, pyAgrum {pyagrum.__version__}")
-for part, (report, usual) in PARTS.items():
-    if arguments.only in (None, part):
-        print()
-        for line in report(arguments.networks or usual):
-            print(line, flush=True)
+versions = f"Python {platform.python_version()} and pyAgrum {pyagrum.__version__}"
+print(machine := f"The processor is LLVM's `{host()[1]}`, with {usable_cores()} cores, under {versions}.")
+if not arguments.parts and not arguments.models:
+    write("machine", machine)
+if not (kept := not arguments.models and machine in PAGE.read_text(encoding="utf-8")):
+    print("The page stays as it is: it is for another machine, or for other models.")
+for part in arguments.parts or PARTS:
+    (report, usual), lines = PARTS[part], []
+    print()
+    for line in report(arguments.models or usual):
+        print(line, flush=True)
+        lines.append(line)
+    if kept:
+        write(part, "\n".join(lines))
+        if part in CHARTS:
+            CHARTS[part]()

@@ -1,8 +1,6 @@
 """Probabilistic circuits: likelihoods beside sparc-pc, and the queries on pairs."""
 
-import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ import acir
 from acir.ir import Op, ProbabilisticCircuit
 from acir.ir.traversal import each_node
 from benchmarks import corpus
-from benchmarks.timing import median_rates, rate, rounded
+from benchmarks.timing import median_rates, rate, rounded, seconds
 
 PAIRS = ("plants", "baudio", "bbc")
 
@@ -53,13 +51,6 @@ def for_sparc(model: ProbabilisticCircuit) -> Any:
 def at_best_batch(run: Callable[[np.ndarray], object], table: np.ndarray) -> np.ndarray:
     """The first rows, as many as make a call fastest."""
     return max((table[:size] for size in _BATCHES), key=lambda part: rate(run, part))
-
-
-def seconds(job: Callable[[], object], rounds: int = 5) -> float:
-    """The median, after a first run."""
-    job()
-    starts = [(time.perf_counter(), job(), time.perf_counter())[::2] for _ in range(rounds)]
-    return statistics.median(stop - start for start, stop in starts)
 
 
 def likelihoods(names: Sequence[str]) -> Iterator[str]:

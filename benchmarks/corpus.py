@@ -1,13 +1,18 @@
-"""Find the benchmark networks, and draw evidence from them."""
+"""Find or make the benchmark networks, and evidence for them."""
 
 import graphlib
+import gzip
+import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from acir.ir import Network
+import acir
+from acir.ir import Factor, Network, Variable
 
+DOCS = Path(__file__).parents[1] / "docs"
 NINE = ("alarm", "win95pts", "hailfinder", "pathfinder", "water", "insurance", "andes", "mildew", "munin2")
 
 
@@ -37,3 +42,35 @@ def sample_rows(network: Network, rows: int, seed: int, observed: float = 0.2) -
         codes[:, child] = (generator.random((rows, 1)) * cumulative[..., -1:] >= cumulative).sum(axis=-1)
     shown = generator.permuted(np.tile(np.arange(count) < round(observed * count), (rows, 1)), axis=1)
     return np.where(shown, codes, -1)
+
+
+def batch(kernel: acir.Kernel, network: Network) -> np.ndarray:
+    """Such rows, for some tenths of a second at most."""
+    return sample_rows(network, min(max(500_000_000 // kernel.stats.edges, 256), 20_000), seed=1)
+
+
+def csv_text(network: Network, rows: np.ndarray, missing: str) -> str:
+    """Rows of codes as labels, under a header."""
+    columns = [
+        np.array([*v.states, missing], object)[codes] for v, codes in zip(network.variables, rows.T, strict=True)
+    ]
+    lines = [[variable.name for variable in network.variables], *zip(*columns, strict=True)]
+    return "".join(f"{','.join(line)}\n" for line in lines)
+
+
+def references(name: str, variables: Sequence[Variable]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A network's reference cases: rows of codes, their posteriors and their log-probabilities."""
+    cases = json.loads(gzip.decompress((root() / "bn" / "reference" / f"{name}.json.gz").read_bytes()))["cases"]
+    evidence = [case["evidence"] for case in cases]
+    rows = [[v.states.index(own[v.name]) if v.name in own else -1 for v in variables] for own in evidence]
+    posteriors = [[case["marginals"][v.name][state] for v in variables for state in v.states] for case in cases]
+    return np.array(rows), np.array(posteriors), np.array([case["log_pe"] for case in cases])
+
+
+def strip(length: int, width: int) -> Network:
+    """A grid of binary variables, row by row, with random tables. At the width 1 it is a chain."""
+    generator, factors = np.random.default_rng(0), []
+    for k in range(length):
+        scope = (*[k - width] * (k >= width), *[k - 1] * (k % width > 0), k)
+        factors.append(Factor(scope, generator.dirichlet([1, 1], (2,) * (len(scope) - 1))))
+    return Network(tuple(Variable(f"v{k}", ("a", "b")) for k in range(length)), tuple(factors), normalised=True)

@@ -15,8 +15,7 @@ import acir
 from acir.ir import Circuit, Op, Property
 from acir.passes import CircuitPass, PassManager, RewritePass
 from benchmarks import corpus
-from benchmarks.circuits import seconds
-from benchmarks.timing import median_rates, rate
+from benchmarks.timing import median_rates, rate, seconds
 
 
 def libraries(names: Sequence[str]) -> Iterator[str]:
@@ -24,9 +23,7 @@ def libraries(names: Sequence[str]) -> Iterator[str]:
     yield "| Network | `--cpu native` | Default `--cpu` | Portable C |\n|---|--:|--:|--:|"
     for name in names:
         kernel = acir.compile(network := acir.load(corpus.path(name)), threads=1)
-        rows = corpus.sample_rows(network, min(max(10**9 // 4 // kernel.stats.edges, 256), 50_000), seed=0).astype(
-            np.int32
-        )
+        rows = corpus.batch(kernel, network).astype(np.int32)
         sides = {"jit": (lambda rows, kernel=kernel: kernel.marginals(rows).array, rows)}
         with tempfile.TemporaryDirectory() as folder:
             for side in ("native", "default", "c"):

@@ -9,8 +9,9 @@ import numpy as np
 
 import acir
 from acir.ir import Network
-from acir.lowering.program import Query, Target, build_program
+from acir.lowering.program import Query
 from benchmarks import circuits, corpus
+from benchmarks.ceiling import row_traffic
 from benchmarks.timing import median_rates, rate, rounded
 
 ROUNDS, SECONDS = 3, 0.3
@@ -37,14 +38,6 @@ def networks() -> Iterator[tuple[str, Network]]:
     if corpus.folder().is_dir():
         return ((name, acir.load(corpus.path(name))) for name in corpus.NINE)
     return (("band-{}-{}-{}".format(*shape), band(*shape)) for shape in _BANDS)
-
-
-def row_traffic(kernel: acir.Kernel) -> int:
-    """The bytes that a row loads and stores, leaving out the tables, which all rows share."""
-    program = build_program(kernel.circuit, Query.MARGINALS, Target(parallel=True), kernel.variables, kernel.targets)
-    pairs, scaled, count = program.schedule.runs.astype(np.int64).T
-    # For each state: its indicator is stored, two factors are loaded twice, and a posterior is stored.
-    return 8 * (int(((2 * pairs + scaled + 1) * count).sum()) + 6 * program.width) + 4 * program.columns
 
 
 def copy_bandwidth(cupy: Any) -> float:
@@ -84,7 +77,8 @@ def measure(cupy: Any, name: str, network: Network) -> dict[str, float]:
         "float32": (_finished(cupy, single.marginals), there),
         "one": (gpu.marginals, rows[:1]),
     }
-    return median_rates(sides, ROUNDS, SECONDS) | {"rows": count, "edges": cpu.stats.edges, "bytes": row_traffic(cpu)}
+    traffic = row_traffic(cpu.standalone_program(Query.MARGINALS, cpu.targets, parallel=True))
+    return median_rates(sides, ROUNDS, SECONDS) | {"rows": count, "edges": cpu.stats.edges, "bytes": traffic}
 
 
 def _finished(cupy: Any, run: Callable[[Any], object]) -> Callable[[Any], object]:

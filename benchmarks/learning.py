@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyagrum
 
 import acir
 from acir import learn
-from benchmarks import circuits, corpus
-from benchmarks.circuits import seconds
-from benchmarks.timing import rate, rounded
+from benchmarks import circuits, corpus, throughput
+from benchmarks.timing import rate, rounded, seconds
 
 PUBLISHED = {  # Strudel, HCLT and LearnPSDD: Dang et al. (PGM 2020), and Selvam et al. (AISTATS 2023).
     "nltcs": (-6.06, -5.99, -6.03),
@@ -83,18 +83,9 @@ def _em_rate(model: Any, rows: np.ndarray, passes: int = 3) -> float:
 
 
 def _pyagrum_rate(network: Any, rows: np.ndarray, passes: int = 3) -> float:
-    import gzip
-
-    import pyagrum
-
-    labels = [
-        np.array([*variable.states, "?"])[column] for variable, column in zip(network.variables, rows.T, strict=True)
-    ]
     with tempfile.TemporaryDirectory() as folder:
-        table, file = Path(folder) / "rows.csv", Path(folder) / "alarm.bif"
-        table.write_text("\n".join(map(",".join, [[v.name for v in network.variables], *zip(*labels, strict=True)])))
-        file.write_bytes(gzip.decompress(corpus.path("alarm").read_bytes()))
-        start = pyagrum.loadBN(str(file))
+        (table := Path(folder) / "rows.csv").write_text(corpus.csv_text(network, rows, "?"))
+        start = throughput.for_pyagrum("alarm")
         learner = pyagrum.BNLearner(str(table), start, ["?"])
         learner.setNumberOfThreads(1)
         learner.useSmoothingPrior(0.1)

@@ -9,7 +9,6 @@ from benchmarks import corpus
 from benchmarks.timing import median_rates
 
 ROUNDS, SECONDS = 5, 0.2
-BATCH_EDGES, MOST_ROWS = 500_000_000, 20_000
 
 
 def report(names: Sequence[str]) -> Iterator[str]:
@@ -19,7 +18,7 @@ def report(names: Sequence[str]) -> Iterator[str]:
     for name in names:
         network = acir.load(corpus.path(name))
         double, single = (acir.compile(network, threads=1, precision=p) for p in ("float64", "float32"))
-        rows = corpus.sample_rows(network, min(max(BATCH_EDGES // double.stats.edges, 16), MOST_ROWS), seed=1)
+        rows = corpus.batch(double, network)
         exact, found = double.marginals(rows).array, single.marginals(rows).array
         if not np.array_equal(exact == 0, found == 0):
             raise SystemExit(f"{name}: float32 has other zeros than float64")

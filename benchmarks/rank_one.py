@@ -1,18 +1,20 @@
 """Vomlel and Savicky's experiment: rank-one against parent divorcing, on random two-layer noisy-or networks."""
 
-import argparse
 import itertools
+import multiprocessing
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import acir
 from acir.ir import Network
 from acir.runtime.machine import usable_cores
+from benchmarks import corpus
 
 COUNTS, PARENTS, NETWORKS = (10, 20, 30, 40, 50), (2, 5, 10, 20), 10
 BUILT_UP_TO = 2_000_000
@@ -52,8 +54,16 @@ def trial(kind: tuple[int, int, int, int]) -> Trial:
     return Trial(*kind[:2], first.edges, second.edges, first.built and second.built)
 
 
-def report(trials: list[Trial]) -> Iterator[str]:
+@cache
+def all_trials() -> list[Trial]:
+    """Every network of the family."""
+    with ProcessPoolExecutor(usable_cores(), multiprocessing.get_context("forkserver")) as pool:
+        return list(pool.map(trial, itertools.product(COUNTS, COUNTS, PARENTS, range(NETWORKS))))
+
+
+def report(_: Sequence[str]) -> Iterator[str]:
     """A Markdown table."""
+    trials = all_trials()
     priced = [trial for trial in trials if trial.rank_one and trial.divorced]
     groups = {
         "Both built": [trial for trial in priced if trial.built],
@@ -78,11 +88,9 @@ def report(trials: list[Trial]) -> Iterator[str]:
     )
 
 
-def draw(trials: list[Trial], folder: Path) -> None:
+def draw() -> None:
     """The paper's two plots."""
-    from matplotlib.figure import Figure
-
-    priced = [trial for trial in trials if trial.rank_one and trial.divorced]
+    priced = [trial for trial in all_trials() if trial.rank_one and trial.divorced]
     plots = {
         "rank-one-sizes": ("edges, divorced", "edges, rank-one", lambda t: (t.divorced, t.rank_one)),
         "rank-one-gain": ("causes / findings", "divorced / rank-one", lambda t: (t.causes / t.findings, t.gain)),
@@ -99,15 +107,4 @@ def draw(trials: list[Trial], folder: Path) -> None:
             axes.set_xticks([0.2, 0.5, 1, 2, 5], ["1/5", "1/2", "1", "2", "5"])
             axes.set_xticks([], minor=True)
         axes.legend(loc="upper left")
-        figure.savefig(folder / f"{name}.png", dpi=110)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser("python -m benchmarks.rank_one", description=__doc__)
-    parser.add_argument("--networks", type=int, default=NETWORKS, help="how many of each type")
-    parser.add_argument("--plots", type=Path, default=Path(__file__).parents[1] / "docs", help="a folder for the plots")
-    arguments = parser.parse_args()
-    with ProcessPoolExecutor(usable_cores()) as pool:
-        results = list(pool.map(trial, itertools.product(COUNTS, COUNTS, PARENTS, range(arguments.networks))))
-    print("\n".join(report(results)))
-    draw(results, arguments.plots)
+        figure.savefig(corpus.DOCS / f"{name}.png", dpi=110)

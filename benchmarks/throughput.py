@@ -1,13 +1,15 @@
-"""All posteriors a second, beside pyAgrum, and on two threads."""
+"""All posteriors a second beside pyAgrum: for a table, on two threads, and case by case."""
 
 import gzip
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyagrum
+from matplotlib.figure import Figure
 
 import acir
 from benchmarks import corpus
@@ -42,14 +44,20 @@ class Peer:
         return results
 
 
-def measure(name: str) -> dict[str, float]:
-    """The median rates over alternating rounds, after checking the answers."""
-    network = acir.load(corpus.path(name))
-    one, two = acir.compile(network, threads=1), acir.compile(network, threads=2)
+def for_pyagrum(name: str) -> "pyagrum.BayesNet":
+    """A network as pyAgrum reads it."""
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder) / f"{name}.bif"
         plain.write_bytes(gzip.decompress(corpus.path(name).read_bytes()))
-        theirs = pyagrum.loadBN(str(plain))
+        return pyagrum.loadBN(str(plain))
+
+
+@cache
+def measure(name: str) -> dict[str, float]:
+    """The median rates over alternating rounds, after checking the answers."""
+    pyagrum.setNumberOfThreads(1)
+    network, theirs = acir.load(corpus.path(name)), for_pyagrum(name)
+    one, two = acir.compile(network, threads=1), acir.compile(network, threads=2)
     names = [variable.name for variable in network.variables]
     peers = [Peer(theirs, engine, names) for engine in (pyagrum.LazyPropagation, pyagrum.ShaferShenoyInference)]
 
@@ -63,6 +71,13 @@ def measure(name: str) -> dict[str, float]:
 
     sides = {"one": (one.marginals, rows)}
     paired = median_rates({**sides, "two": (two.marginals, rows)}, PAIRED_ROUNDS, 0)
+    dicts = [
+        {v.name: v.states[code] for v, code in zip(network.variables, row, strict=True) if code >= 0}
+        for row in rows[:200]
+    ]
+    sides["dicts"] = (lambda cases: [one.marginals(case) for case in cases]), dicts
+    for posterior, expected in zip(sides["dicts"][0](dicts), answers, strict=False):
+        np.testing.assert_allclose(posterior.array, expected, rtol=1e-12)
     difference = 0.0
     for peer in peers:
         count = min(max(int(SECONDS / 2 * rate(peer.posteriors, rows[:3])), 5), len(rows))
@@ -76,22 +91,46 @@ def measure(name: str) -> dict[str, float]:
     medians = median_rates(sides, ROUNDS, SECONDS)
     best = max(medians[peer.name] for peer in peers)
     medians["gain"] = paired["two"] / paired["one"]
-    return {**medians, "peer": best, "edges": one.stats.edges, "rows": len(rows), "difference": difference}
+    return {**medians, "peer": best, "rows": len(rows), "difference": difference}
 
 
 def report(names: Sequence[str]) -> Iterator[str]:
     """A Markdown table."""
-    pyagrum.setNumberOfThreads(1)
-    yield "| Network | Edges | Batch | acir rows/s | pyAgrum rows/s | Ratio | Two threads | Largest difference |"
-    yield "|---|--:|--:|--:|--:|--:|--:|--:|"
+    yield "| Network | Batch | acir rows/s | pyAgrum rows/s | Ratio | Two threads | Largest difference |"
+    yield "|---|--:|--:|--:|--:|--:|--:|"
     ratios, gains = [], []
     for name in names:
         found = measure(name)
         ratios.append(found["one"] / found["peer"])
         gains.append(found["gain"])
         yield (
-            f"| {name} | {found['edges']:,} | {found['rows']:,} | {rounded(found['one'])} | {found['peer']:,.1f} "
+            f"| {name} | {found['rows']:,} | {rounded(found['one'])} | {found['peer']:,.1f} "
             f"| {rounded(ratios[-1])}x | {gains[-1]:.2f}x | {found['difference']:.0e} |"
         )
     ratio, gain = map(statistics.geometric_mean, (ratios, gains))
-    yield f"| Geometric mean | | | | | **{rounded(ratio)}x** | {gain:.2f}x | |"
+    yield f"| Geometric mean | | | | **{rounded(ratio)}x** | {gain:.2f}x | |"
+
+
+def one_case(names: Sequence[str]) -> Iterator[str]:
+    """A dict of names and labels at a time. pyAgrum gets numbers, which is its quickest way."""
+    yield "| Network | acir | pyAgrum | Ratio |\n|---|--:|--:|--:|"
+    for name in names:
+        ours, theirs = (1e6 / measure(name)[side] for side in ("dicts", "peer"))
+        yield f"| {name} | {rounded(ours)} µs | {rounded(theirs)} µs | {rounded(theirs / ours)}x |"
+
+
+def draw() -> None:
+    """The README's chart."""
+    figure, places = Figure((7, 3.8), layout="constrained"), np.arange(len(corpus.NINE))
+    axes = figure.add_subplot(xscale="log", xlabel="rows a second: all posteriors, one thread")
+    ours, theirs = ([measure(name)[side] for name in corpus.NINE] for side in ("one", "peer"))
+    axes.hlines(places, theirs, ours, "0.8", zorder=0)
+    axes.scatter(theirs, places, color="0.45", marker="s", label="pyAgrum")
+    axes.scatter(ours, places, color="C0", label="acir")
+    for place, fast, slow in zip(places, ours, theirs, strict=True):
+        axes.annotate(f"{rounded(fast / slow)}x", (fast, place), (7, 0), textcoords="offset points", va="center")
+    axes.set(yticks=places, yticklabels=corpus.NINE, xlim=(None, 8 * max(ours)))
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower right")
+    figure.savefig(corpus.DOCS / "throughput.png", dpi=110)

@@ -1,5 +1,4 @@
 import importlib
-import os
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import acir
 from acir.cli.main import commands
+from benchmarks.corpus import root
 from tests import models
 from tests.cuda import shim
 
@@ -51,7 +51,7 @@ def _private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def corpus():
-    folder = Path(os.environ.get("ACIR_CORPUS", Path(__file__).parents[2] / "shared" / "data"))
+    folder = root()
     if not folder.is_dir():
         pytest.skip(f"there is no corpus at {folder}; set ACIR_CORPUS")
     return folder

@@ -1,13 +1,11 @@
 """Real networks, against the corpus's reference answers."""
 
-import gzip
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import acir
+from benchmarks.corpus import references
 
 BNLEARN = (
     "alarm andes asia barley cancer diabetes earthquake hailfinder insurance link mildew munin munin1 munin2 munin4 "
@@ -22,22 +20,14 @@ LARGE = ("barley", "diabetes", "link", "munin1")
 def test_reference_cases(compiled, corpus, name):
     network = acir.load(corpus / "bn" / FILES[name])
     kernel = compiled(network)
-    cases = json.loads(gzip.decompress((corpus / "bn" / "reference" / f"{name}.json.gz").read_bytes()))["cases"]
-    expected = [[c["marginals"][v.name][state] for v in kernel.variables for state in v.states] for c in cases]
-    logs = [case["log_pe"] for case in cases]
-    rows = np.array(
-        [[v.states.index(e[v.name]) if v.name in e else -1 for v in kernel.variables] for e in _evidence(cases)]
-    )
-    for posterior, chosen in ((kernel.marginals(rows), slice(None)), (kernel.marginals(cases[1]["evidence"]), 1)):
+    rows, expected, logs = references(name, kernel.variables)
+    case = {v.name: v.states[code] for v, code in zip(kernel.variables, rows[1], strict=True) if code >= 0}
+    for posterior, chosen in ((kernel.marginals(rows), slice(None)), (kernel.marginals(case), 1)):
         assert_allclose(posterior.array, expected[chosen], rtol=1e-9, atol=1e-300)
         assert_allclose(posterior.log_prob, logs[chosen], rtol=0, atol=1e-9)
     if name not in LARGE:
         assert_allclose(kernel.log_prob(rows), logs, rtol=0, atol=1e-9)
         _check_mpe(network, kernel.mpe(rows), rows)
-
-
-def _evidence(cases):
-    return [case["evidence"] for case in cases]
 
 
 def _check_mpe(network, best, rows):
