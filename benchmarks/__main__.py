@@ -55,7 +55,7 @@ CHARTS = {"throughput": throughput.draw, "rank-one": rank_one.draw}
 
 def write(part: str, text: str) -> None:
     """Replace what stands between a part's two comments on the page."""
-    before, after = re.split(rf"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", PAGE.read_text(encoding="utf-8"))
+    before, after = re.split(rf"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", PAGE.read_text("utf-8"), maxsplit=1)
     PAGE.write_text(f"{before}\n{text}\n\n{after}", encoding="utf-8")
 
 

@@ -10,6 +10,7 @@ from acir.cli.output import note
 from acir.cli.query import Question
 from acir.cli.table_writer import TableWriter, table_output
 from acir.errors import EvidenceError, RowTooLarge, TooLarge
+from acir.queries.known_evidence import observed_columns
 from acir.queries.logistic import LogisticKernel
 from acir.runtime.evidence import Cases, encode
 from acir.tables.opening import open_table
@@ -35,9 +36,13 @@ def answer_table(question: Question, path: str) -> None:
             bar, writer = progress.add_task("", total=table.size, rows=0), TableWriter(sink, table.carried_names)
             writer.check_names(empty := task(Cases(schema, shared[:0], schema.unit_weights)))
             predicts = isinstance(kernel, LogisticKernel)
+            pattern, since = b"", 0
             for piece in table.pieces(schema, rows, complete=predicts, skip_empty=predicts):
+                codes = np.fmax(piece.codes, shared, out=piece.codes)
+                if len(codes) and (own := observed_columns(codes).tobytes()) != pattern:
+                    pattern, since = own, writer.rows
                 try:
-                    cases = Cases(schema, np.fmax(piece.codes, shared, out=piece.codes), schema.unit_weights)
+                    cases = Cases(schema, codes, schema.unit_weights, streak=writer.rows - since)
                     writer.write(piece.carried, task(cases))
                 except RowTooLarge as refusal:
                     raise TooLarge(f"{table.name}, case {writer.rows + refusal.row + 1:,}: {refusal.cause}") from None

@@ -15,7 +15,7 @@ from acir.ir import Circuit
 from acir.runtime.evidence import Cases, column_extremes
 from acir.runtime.labels import UNOBSERVED
 from acir.runtime.runner import Results, Runner
-from acir.support.arrays import Flags
+from acir.support.arrays import Flags, Ints
 
 Specialise = Callable[[frozenset[str], frozenset[str]], Runner[Any] | None]
 """From the variables that are ever observed, and those that always are; None if that gains nothing."""
@@ -30,6 +30,11 @@ def repaying_rows(circuit: Circuit) -> float:
     saved = circuit.edges - _EDGES_A_STATE * sum(len(variable.states) for variable in circuit.variables)
     cost = min(100_000 * circuit.edges, 5 * 10**9) + 1500 * circuit.edges + 3 * 10**6 * len(circuit.variables)
     return cost / saved if saved > 0 else math.inf
+
+
+def observed_columns(rows: Ints) -> Flags:
+    """Two rows: which columns are ever observed, and which always are."""
+    return np.stack([column_extremes(extreme, rows) for extreme in (np.maximum, np.minimum)]) > UNOBSERVED
 
 
 class KnownEvidence:
@@ -51,10 +56,10 @@ class KnownEvidence:
 
     def run(self, cases: Cases) -> Results:
         """Answer every row."""
-        if cases.rows < self._least_rows or cases.weights is not cases.schema.unit_weights:
+        if not cases.rows or cases.rows + cases.streak < self._least_rows or cases.weights is not cases.schema.unit_weights:
             return self._general.run(cases)
         for rows in (cases.table[:_FIRST_ROWS], cases.table):
-            ever, always = (column_extremes(extreme, rows) > UNOBSERVED for extreme in (np.maximum, np.minimum))
+            ever, always = observed_columns(rows)
             if ever[cases.schema.limits > 0].all() and not always.any():
                 return self._general.run(cases)
         key = _names(cases, ever), _names(cases, always)

@@ -53,6 +53,8 @@ class Cases:
     single: bool = False
     index: Any = None
     checked: bool = field(default=True, kw_only=True)
+    streak: int = field(default=0, kw_only=True)
+    """In a stream, how many rows just before these were observed in the same columns."""
 
     @property
     def rows(self) -> int:

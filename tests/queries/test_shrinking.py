@@ -11,14 +11,15 @@ from numpy.testing import assert_allclose
 import acir
 from acir.lowering.planning import tensors_of
 from acir.lowering.writeout import build_circuit
+from benchmarks.corpus import csv_text
 from tests import models, oracle
 from tests.queries.test_against_enumeration import check_logs, check_marginals, networks
 
 THREE = ["a", "b", "c"]
 
 
-def at_any_size():
-    return mock.patch("acir.queries.solvers.repaying_rows", return_value=2)
+def from_size(rows):
+    return mock.patch("acir.queries.solvers.repaying_rows", return_value=rows)
 
 
 def watched():
@@ -44,7 +45,7 @@ def test_known_evidence_changes_no_answer(compiled, network, data):
     cases = [oracle.agreeing(joint, row) for row in rows]
     target = data.draw(st.sampled_from(network.variables))
     owners = [variable for variable in network.variables for _ in variable.states]
-    with at_any_size():
+    with from_size(2):
         kernel = compiled(network)
         check_logs(kernel.log_prob(rows), [sum(states.values()) for states in cases])
         check_marginals(kernel.marginals(rows), network, cases)
@@ -64,12 +65,24 @@ def test_known_evidence_compiles_once_for_a_large_table_only():
     assert build_circuit(build.call_args.args[0]).edges < kernel.stats.edges / 2
 
 
+def test_the_pieces_of_a_file_count_together(cli, tmp_path):
+    kernel = acir.compile(network := models.grid(3))
+    rows = models.random_rows(network, 2000, observed=np.resize([1, 0.5, 1], 9))
+    rows[1500, 0] = -1
+    acir.save(network, "grid.bif")
+    (tmp_path / "rows.csv").write_text(csv_text(network, rows, ""))
+    with mock.patch("acir.cli.stream._CELLS", 0), from_size(1000), watched() as build:
+        printed = cli("query", "grid.bif", "--data", "rows.csv").stdout
+    assert build.call_count == 1
+    assert_allclose(np.loadtxt(printed.splitlines()[1:], delimiter=",")[:, 1:], kernel.marginals(rows).array, 1e-12)
+
+
 def test_a_late_row_can_break_the_pattern():
     network = models.grid(3)
     rows = models.random_rows(network, 1000, observed=np.resize([1, 0, 1], 9))
     rows[-1] = np.where(rows[-1] < 0, 1, -1)
     expected = acir.compile(network).log_prob(rows)
-    with at_any_size():
+    with from_size(2):
         assert_allclose(acir.compile(network).log_prob(rows), expected, rtol=1e-12)
 
 
@@ -77,7 +90,7 @@ def test_a_late_row_can_break_the_pattern():
 def test_known_evidence_still_checks_codes(code):
     rows = np.tile([0, -1, 1, -1], (20, 1))
     rows[17, 3] = code
-    with at_any_size(), pytest.raises(acir.EvidenceError, match=r"row 17.*X3"):
+    with from_size(2), pytest.raises(acir.EvidenceError, match=r"row 17.*X3"):
         acir.compile(models.chain(4)).log_prob(rows)
 
 
