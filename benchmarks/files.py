@@ -1,5 +1,6 @@
 """Whole commands on large tables, and the time to read a model."""
 
+import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -27,14 +28,20 @@ def tables(names: Sequence[str]) -> Iterator[str]:
         header, lines = corpus.csv_text(network, codes, "").split("\n", 1)
         with tempfile.TemporaryDirectory() as folder:
             source, target = Path(folder) / "rows.csv", Path(folder) / "answers.parquet"
-            run = partial(isolated, folder, command, "query", corpus.path(name), "--data", source, "-o", target)
+            run = partial(_query, name, source, target)
             for count in ROWS:
                 with source.open("w") as file:
                     file.writelines([f"{header}\n", *[lines] * (count // DISTINCT)])
-                (time, _), peak = sorted(run() for _ in range(5 if count == DISTINCT else 1))[2 * (count == DISTINCT)]
+                time, peak = statistics.median_low(run() for _ in range(5 if count == DISTINCT else 1))
                 _check(target, count, acir.compile(network).marginals(codes[-1000:]).array)
                 rates = f"{rounded(count / time)} | {rounded(count / time / peer)}x"
                 yield f"| {name} | {count:,} | {time:.1f} s | {rates} | {peak / 1e6:,.0f} MB |"
+
+
+def _query(name: str, source: Path, target: Path) -> tuple[float, int]:
+    target.unlink(missing_ok=True)
+    (time, _), peak = isolated(source.parent, command, "query", corpus.path(name), "--data", source, "-o", target)
+    return time, peak
 
 
 def _check(path: Path, count: int, expected: np.ndarray) -> None:

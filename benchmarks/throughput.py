@@ -20,6 +20,9 @@ PAIRED_ROUNDS = 11
 SECONDS = 0.5
 """About how long each side runs in each round."""
 
+PEER_SECONDS, PEER_ROWS = 4, 200
+"""pyAgrum's time varies thirty-fold from row to row on some networks, so it gets as many rows as these allow."""
+
 MAX_CELLS = 50_000_000
 PEER_TOLERANCE = 1e-5
 """pyAgrum reads a BIF file's numbers as float32, and does not renormalise its rows."""
@@ -64,7 +67,7 @@ def measure(name: str) -> dict[str, float]:
     probe = corpus.sample_rows(network, 256, seed=0)
     one.marginals(probe)
     most = MAX_CELLS // sum(len(variable.states) for variable in network.variables)
-    rows = corpus.sample_rows(network, min(max(int(SECONDS * rate(one.marginals, probe)), 512), most), seed=1)
+    rows = corpus.sample_rows(network, most, seed=1)[: max(int(SECONDS * rate(one.marginals, probe)), 512)]
     answers = one.marginals(rows).array
     if not np.array_equal(answers, two.marginals(rows).array):
         raise SystemExit(f"{name}: one thread and two disagree")
@@ -80,7 +83,7 @@ def measure(name: str) -> dict[str, float]:
         np.testing.assert_allclose(posterior.array, expected, rtol=1e-12)
     difference = 0.0
     for peer in peers:
-        count = min(max(int(SECONDS / 2 * rate(peer.posteriors, rows[:3])), 5), len(rows))
+        count = min(int(PEER_SECONDS * rate(peer.posteriors, rows[:20])), PEER_ROWS)
         sides[peer.name] = peer.posteriors, rows[:count]
         for row, posteriors in enumerate(peer.posteriors(rows[:count])):
             expected = np.concatenate([posterior.toarray() for posterior in posteriors])

@@ -56,7 +56,11 @@ class KnownEvidence:
 
     def run(self, cases: Cases) -> Results:
         """Answer every row."""
-        if not cases.rows or cases.rows + cases.streak < self._least_rows or cases.weights is not cases.schema.unit_weights:
+        if (
+            not cases.rows
+            or cases.rows + cases.streak < self._least_rows
+            or cases.weights is not cases.schema.unit_weights
+        ):
             return self._general.run(cases)
         for rows in (cases.table[:_FIRST_ROWS], cases.table):
             ever, always = observed_columns(rows)

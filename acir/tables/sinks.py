@@ -5,6 +5,7 @@ import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -71,11 +72,12 @@ class JsonLines(Sink):
 
 
 class Parquet(Sink):
-    """Columns keep their types."""
+    """Columns keep their types. A thread compresses each group of rows while the next is computed."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream, self._waiting, self._bytes = stream, list[Any](), 0
         self._writer: Any = None
+        self._pool, self._writing = ThreadPoolExecutor(1), list[Future[None]]()
 
     def write(self, names: Sequence[str], columns: Sequence[Any]) -> None:
         self._waiting.append(batch := pa.record_batch(columns, names=names))
@@ -90,14 +92,24 @@ class Parquet(Sink):
             self._flush()
 
     def close(self, complete: bool) -> None:
-        if complete and self._waiting:
-            self._flush()
-        if self._writer is not None:
-            self._writer.close()
+        try:
+            if complete:
+                self._flush()
+                self._wait()
+        finally:
+            self._pool.shutdown()
+            if self._writer is not None:
+                self._writer.close()
 
     def _flush(self) -> None:
-        table, self._waiting, self._bytes = pa.Table.from_batches(self._waiting), [], 0
-        self._writer.write_table(table, max(len(table), 1))
+        if self._waiting:
+            table, self._waiting, self._bytes = pa.Table.from_batches(self._waiting), [], 0
+            self._wait()
+            self._writing.append(self._pool.submit(self._writer.write_table, table, max(len(table), 1)))
+
+    def _wait(self) -> None:
+        while self._writing:
+            self._writing.pop().result()
 
 
 def _check_names(names: Sequence[str]) -> None:
