@@ -170,6 +170,8 @@ def test_a_bayes_file_whose_rows_are_no_distributions_is_a_markov_network(cli):
     )
     assert "Keep one" in cli("query", "f.uai", "--evid", "f.uai.evid", "-e", "2=0", status=2).stderr
     assert "Markov network" in cli("convert", "f.uai", "-o", "f.bif", status=2).stderr
+    Path("f.uai.evid").write_text("\n")
+    assert "is empty" in cli("query", "f.uai", "--evid", "f.uai.evid", status=2).stderr
     Path("f.uai.evid").write_text("1 2 5")
     assert "a state of '2', from 0 to 1" in cli("query", "f.uai", "--evid", "f.uai.evid", status=2).stderr
 

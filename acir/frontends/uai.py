@@ -78,11 +78,13 @@ def read_ergo(text: str, source: str) -> Network:
 def read_evidence(text: str, source: str, variables: Sequence[Variable]) -> dict[str, str]:
     """One case. An older form starts with the number of cases, which must then be 1."""
     words, found = _Words(text, source), dict[str, str]()
-    if len(words.words) % 2 == 0 and words.words:
+    if not words.words:
+        raise ModelError(f"{source} is empty. For a case with no observations, write 0.")
+    if len(words.words) % 2 == 0:
         if words.words[0] != "1":
             raise ModelError(f"{words.place()}: expected one case: a count, and then a variable and a state for each.")
         words.take(1, "")
-    for _ in range(words.whole("the number of observations", len(variables)) if words.words else 0):
+    for _ in range(words.whole("the number of observations", len(variables))):
         variable = variables[words.whole("a variable", len(variables) - 1)]
         label = variable.states[words.whole(f"a state of {variable.name!r}", len(variable.states) - 1)]
         if found.setdefault(variable.name, label) != label:
