@@ -2,18 +2,16 @@
 
 import json
 import math
-import os
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from unittest import mock
 
 import numpy as np
 
 import acir
 from acir.ir import Network
 from benchmarks import corpus
+from benchmarks.processes import empty_cache
 
 SMALL, LARGE = ("gate-100", "realistic-30x18", "bn2o-50-10-200", "bn2o-20-30-300"), "qmr-600x4000"
 CASES, NEGATIVES, ROUNDS = 20, 20, 3
@@ -68,12 +66,12 @@ def seconds(kernel: acir.Kernel, evidence: dict[str, str], targets: list[str] | 
 def cases(names: Sequence[str]) -> Iterator[str]:
     """A Markdown table of times, after a check against the reference cases."""
     for name in names:
-        with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, ACIR_CACHE_DIR=folder):
+        with empty_cache():
             start = time.perf_counter()
             kernel = acir.compile(network := load(name))
             causes = list(network.causes())
             kernel.marginals(targets=causes)
-        yield f"{name}: {time.perf_counter() - start:.1f} s from the file to the first answer, with an empty cache.\n"
+        yield f"{name}: {time.perf_counter() - start:.1f} s from the file to the first answer, with no plan cached.\n"
         for case in json.loads((corpus.root() / "bn2o" / f"{name}.reference.json").read_text())["cases"]:
             expected = [list(map(case["marginals"][cause].get, ("present", "absent"))) for cause in causes]
             np.testing.assert_allclose(kernel.marginals(case["evidence"], causes).array, np.ravel(expected), rtol=1e-9)

@@ -15,6 +15,7 @@ import acir
 from acir.ir import Circuit, Op, Property
 from acir.passes import CircuitPass, PassManager, RewritePass
 from benchmarks import corpus
+from benchmarks.processes import empty_cache
 from benchmarks.timing import median_rates, rate, seconds
 
 
@@ -57,7 +58,7 @@ def building(names: Sequence[str]) -> Iterator[str]:
     """Loading and exporting with the defaults, and then `make test` on one core."""
     yield "| Network | Export | gcc -O2 and the self-test | Tables | Workspace |\n|---|--:|--:|--:|--:|"
     for name in names:
-        with tempfile.TemporaryDirectory() as folder:
+        with empty_cache(), tempfile.TemporaryDirectory() as folder:
             start, done = time.perf_counter(), acir.export(acir.load(corpus.path(name)), folder)
             middle = time.perf_counter()
             subprocess.run(

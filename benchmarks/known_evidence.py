@@ -1,5 +1,6 @@
 """What a table gains from columns that are always observed, and others that never are."""
 
+import statistics
 import time
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +9,9 @@ from numpy.testing import assert_allclose
 
 import acir
 from acir.queries.known_evidence import repaying_rows
+from acir.support.arrays import Ints
 from benchmarks import corpus
+from benchmarks.processes import empty_cache
 from benchmarks.timing import median_rates
 
 
@@ -22,9 +25,18 @@ def report(names: Sequence[str]) -> Iterator[str]:
         known = np.where(np.random.default_rng(0).permutation(columns) < round(0.2 * columns), full, -1)
         mixed = np.concatenate([full[:1], np.full((1, columns), -1), known[2:]])
         expected = kernel.marginals(mixed).array[2:1000].copy()
-        start, found, stop = time.perf_counter(), kernel.marginals(known).array[2:1000].copy(), time.perf_counter()
-        assert_allclose(found, expected, rtol=1e-9, atol=1e-300)
-        ours, other = median_rates(
-            {"known": (kernel.marginals, known), "mixed": (kernel.marginals, mixed)}, 1, 0
-        ).values()
-        yield f"| {name} | {len(known):,} | {len(known) / (stop - start) / other:.2f}x | {ours / other:.2f}x |"
+        sides = {"known": (kernel.marginals, known), "mixed": (kernel.marginals, mixed)}
+        ours, other = median_rates(sides, 5, 0).values()
+        first = statistics.median(_first_rate(network, mixed, known) for _ in range(3))
+        assert_allclose(kernel.marginals(known).array[2:1000], expected, rtol=1e-9, atol=1e-300)
+        yield f"| {name} | {len(known):,} | {first / other:.2f}x | {ours / other:.2f}x |"
+
+
+def _first_rate(network: acir.Network, mixed: Ints, known: Ints) -> float:
+    """On a kernel that has its general circuit, but no plan for this table."""
+    kernel = acir.compile(network, threads=1)
+    kernel.marginals(mixed)
+    with empty_cache():
+        start = time.perf_counter()
+        kernel.marginals(known)
+        return len(known) / (time.perf_counter() - start)

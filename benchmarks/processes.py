@@ -1,15 +1,25 @@
-"""The time and peak memory of a job, in a process of its own."""
+"""A fresh start for a job: an empty cache, or a process of its own."""
 
 import multiprocessing
 import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """So that a time includes planning, whatever ran before."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, ACIR_CACHE_DIR=folder):
+        yield
 
 
 def isolated(cache: Path | str, job: Callable[..., Any], *arguments: object) -> tuple[Any, int]:
