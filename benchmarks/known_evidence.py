@@ -8,6 +8,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import acir
+from acir.ir import Network
 from acir.queries.known_evidence import repaying_rows
 from acir.support.arrays import Ints
 from benchmarks import corpus
@@ -32,7 +33,7 @@ def report(names: Sequence[str]) -> Iterator[str]:
         yield f"| {name} | {len(known):,} | {first / other:.2f}x | {ours / other:.2f}x |"
 
 
-def _first_rate(network: acir.Network, mixed: Ints, known: Ints) -> float:
+def _first_rate(network: Network, mixed: Ints, known: Ints) -> float:
     """On a kernel that has its general circuit, but no plan for this table."""
     kernel = acir.compile(network, threads=1)
     kernel.marginals(mixed)
