@@ -46,6 +46,7 @@ def test_the_order_of_tables(name, saved):
         ("f.net", "model_data = ( );", 'x = "" data = (1 3);', "line 4: .*has no `data`"),
         ("f.net", "(8 2)", "(0 0)", r"line 9: the row P\(W \| U=u0, V=v1\) sums to 0"),
         ("f.net", "(8 2)", "(-8 -2)", "negative"),
+        ("f.net", "((6 4) (5 5) (4 6))", "((6 5 4) (4 5 6))", "line 9: .*rows of 2 numbers.*transposed"),
         ("f.net", "(8 2)", "", "needs 12 numbers"),
         ("f.net", "(W | U V)", "(W U | V)", "line 8: .*joint tables"),
         ("f.net", "(W | U V)", "(W | U X)", "line 8: variable 'X' is not declared"),

@@ -164,6 +164,7 @@ def _normalised(rows: Floats, describe: Callable[[int], str]) -> Floats:
     for faulty, fault in (
         (~np.isfinite(rows).all(axis=1), "holds NaN or an infinity"),
         ((rows < 0).any(axis=1), "holds a negative probability"),
+        (sums == 0, "sums to 0, so that no state is possible"),
         (np.abs(sums - 1) > TOLERANCE + 1e-12, "sums to {:.6g}; a row must be within 0.02 of 1"),
     ):
         if faulty.any():

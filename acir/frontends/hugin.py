@@ -78,7 +78,7 @@ class _Reader(Assembly):
             raise ModelError(f"node {name[:50]!r} needs a name of one word, and `states = ( ... );`.")
         self.line, labels = own["states"].line, items(own["states"].text)
         if not re.fullmatch(r"\(.*\)", own["states"].text, re.DOTALL) or "=" in labels:
-            raise ModelError(f"the states of {name!r} must be a list in parentheses. Is a semicolon missing?")
+            raise ModelError(f"the states of {name!r} must be quoted labels in parentheses. Is a semicolon missing?")
         if not any(map(str.strip, labels)):
             subtype = own["subtype"].text.lower() if "subtype" in own else ""
             values = items(own["state_values"].text) if "state_values" in own else []
@@ -101,6 +101,7 @@ class _Reader(Assembly):
         if "data" in own:  # Beside a model, it is the table that was generated from it.
             self.line = own["data"].line
             table.set_flat(parse_numbers(flat(own["data"].text), " Is a semicolon missing?"))
+            _check_groups(own["data"].text, child[0], table.shape[-1])
         elif "model_data" in own and items(own["model_data"].text):
             self.line = own["model_data"].line
             raise ModelError(
@@ -119,6 +120,16 @@ class _Reader(Assembly):
             table.rows /= np.where((tops := table.rows.max(axis=1, keepdims=True)) > 1e100, tops, 1.0)
             table.rows /= np.where((sums := table.rows.sum(axis=1, keepdims=True)) > 0, sums, 1.0)
         self.add_table(scope, table)
+
+
+def _check_groups(data: str, child: str, states: int) -> None:
+    """Weights have no sum to check, so only the parentheses can show that a table was typed the other way round."""
+    for group in set(re.split(r"[()]", data.replace(",", " "))):
+        if (count := len(group.split())) > 1 and count % states:
+            raise ModelError(
+                f"the parentheses in the table of {child!r} do not part it into rows of {states:,} numbers, one for "
+                "each of its states. Is the table transposed?"
+            )
 
 
 def hugin_lines(network: Network) -> Iterator[str]:
