@@ -94,6 +94,8 @@ def test_no_text_becomes_a_formula(cli):
     table = '=id,@X\n"=cmd(""a,b"")",\n-7,-5\n'
     rows = rows_of(query(cli, table, "--task", "mpe", model="odd.bif").stdout)
     assert [row[::2] for row in rows] == [["'=id", "'@X"], ['\'=cmd("a,b")', "'=1+1"], ["-7", "-5"]]
+    guarded = rows_of(query(cli, "'@X\n'=1+1\n", "--task", "log-prob", model="odd.bif").stdout)
+    assert float(guarded[1][0]) == pytest.approx(math.log(0.6))
 
 
 @pytest.mark.parametrize(
@@ -103,6 +105,8 @@ def test_no_text_becomes_a_formula(cli):
         (CLEAN + "010,dim\n", "cases.csv, line 5: the row has 2 cells, but the header has 3"),
         (CLEAN + '010,dim,"no\n011,dim,no\n', "line 5"),
         ('Lights,note\ndim,"open\noff,x\n', "line 2: a quotation mark"),
+        ('Lights,note\ndim,"open\noff,x\ndim,"quoted"\noff,y\n', "opens a cell that runs on to line 4"),
+        ('Lights,note\ndim, "a, b"\n', "No blank may stand before"),
         (CLEAN.replace("Lights", "Ligths"), "'Ligths' looks like a misspelling of the variable 'Lights'"),
         ("id,Strats,part\n1,no,Battery\n", "line 1: column 'Strats' looks like a misspelling"),
         (CLEAN.encode() + b"1,dim,no\n" * 5000 + b"\xe9,dim,no\n", "line 5005: this is not UTF-8"),
@@ -122,8 +126,9 @@ def test_a_bad_table_leaves_the_old_output(cli, table, message):
     assert not list(Path().glob(".*"))
 
 
-def test_a_column_of_notes_is_no_reason_to_drop_an_empty_row(cli):
-    assert len(rows_of(query(cli, "Starts,notes\nno,a\n,\nno,b\n").stdout)) == 4
+@pytest.mark.parametrize(("column", "rows"), [("notes", 3), ("paid", 3), ("VALID", 3), ("case_ID", 2), ("caseId", 2)])
+def test_only_an_id_is_a_reason_to_drop_an_empty_row(cli, column, rows):
+    assert len(rows_of(query(cli, f"Starts,{column}\nno,a\n,\nno,b\n").stdout)) == 1 + rows
 
 
 def test_carry(cli):

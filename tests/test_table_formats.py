@@ -7,6 +7,7 @@ import tracemalloc
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -22,7 +23,7 @@ def expected():
     return acir.compile(models.n1()).marginals(FRAME).to_pandas()
 
 
-@pytest.mark.parametrize("source", ["t.parquet", "t.parquet.gz", "t.tsv.gz", "- parquet", "- gzip"])
+@pytest.mark.parametrize("source", ["t.parquet", "t.parquet.gz", "t.tsv.gz", "- parquet", "- gzip", "- parquet gzip"])
 def test_reading(cli, expected, source):
     data = FRAME.to_parquet() if "parquet" in source else FRAME.to_csv(sep="\t", index=False).encode()
     Path(source).write_bytes(data := gzip.compress(data) if "gz" in source else data)
@@ -68,6 +69,21 @@ def test_samples_and_empty_tables(cli):
     cli("query", "n1.bif", "--data", "empty.parquet", "--task", "map", "--target", "A", "-o", "out.parquet")
     assert list(pd.read_parquet("out.parquet")) == ["id", "when", "log_prob", "A"]
     assert cli("query", "n1.bif", "--data", "empty.parquet", "--json").stdout == ""
+
+
+def test_an_index_that_parquet_keeps_only_in_its_metadata(cli):
+    kernel, cases = acir.compile(models.n1()), pd.DataFrame({"b": [1, 0, 1]}, pd.RangeIndex(101, 107, 2, name="id"))
+    cases.to_parquet("t.parquet", row_group_size=2)
+    assert pd.read_csv(io.StringIO(cli("query", "n1.bif", "--data", "t.parquet").stdout))["id"].tolist() == [
+        101,
+        103,
+        105,
+    ]
+    (cases := pd.DataFrame({"b": [1, 1]}, pd.RangeIndex(2, name="a"))).to_parquet("t.parquet")
+    printed = cli("query", "n1.bif", "--data", "t.parquet", "--task", "log-prob").stdout
+    assert list(map(float, printed.split()[1:])) == pytest.approx([kernel.log_prob({"a": a, "b": 1}) for a in (0, 1)])
+    with pytest.raises(acir.EvidenceError, match="preserve_index"):
+        kernel.log_prob(pa.Table.from_pandas(cases))
 
 
 def test_mistakes_in_parquet(cli):

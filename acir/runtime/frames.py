@@ -27,6 +27,18 @@ def without_columns(frame: Any, names: Collection[str]) -> Any:
     return table.drop([name for name in table.columns if str(name) in names]).to_native() if names else frame
 
 
+def range_index(layout: Any) -> dict[str, range]:
+    """A named pandas index of evenly spaced integers. An Arrow schema has no column for it, but only a note."""
+    try:
+        return {
+            str(level["name"]): range(level["start"], level["stop"], level["step"])
+            for level in (layout.pandas_metadata or {}).get("index_columns", ())
+            if isinstance(level, dict) and level["name"] is not None and str(level["name"]) not in layout.names
+        }
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        raise EvidenceError("the table's pandas metadata is damaged.") from None
+
+
 def _wrapped(frame: Any) -> Any:
     try:
         return nw.from_native(pa.table(frame) if isinstance(frame, pa.RecordBatch) else frame, eager_only=True)
@@ -49,6 +61,12 @@ def encode_frame(schema: Schema, frame: Any) -> tuple[Ints, Any]:
         if name is not None and set(schema.index.matches(str(name))) - in_columns:  # As after `groupby`.
             frame = frame.assign(**{str(name): index.get_level_values(level)})
             table, names = nw.from_native(frame, eager_only=True), [*names, str(name)]
+    for name in range_index(frame.schema) if isinstance(frame, pa.Table | pa.RecordBatch) else ():
+        if set(schema.index.matches(name)) - in_columns:  # The note stays as it is when rows are sorted or dropped.
+            raise EvidenceError(
+                f"{name!r} was a pandas index, and the Arrow table has no column for it. Convert with "
+                "preserve_index=True."
+            )
     matched = schema.match_columns(names, "Rename the column, or drop it if it is something else.")
     if names and not matched:
         raise EvidenceError(f"none of the columns {listing(names)} is a variable. They are {listing(schema.names)}.")

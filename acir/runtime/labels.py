@@ -33,7 +33,7 @@ class Labels:
             return _TRUTH.index(fold(str(value)))
         if isinstance(value, str):
             # A leading apostrophe is how spreadsheets, and acir's own CSV output, mark text.
-            found = self._index.matches(value) or self._index.matches(value.removeprefix("'")) or self._equal(value)
+            found = self._index.matches(value) or self._equal(value)
             if not found and fold(value) in _MISSING:
                 return UNOBSERVED
         elif isinstance(value, bool | np.bool_):

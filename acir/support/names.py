@@ -28,7 +28,10 @@ class NameIndex:
         return positions
 
     def matches(self, name: str) -> list[int]:
-        """The positions that `name` could mean; more than one if it is ambiguous."""
+        """The positions that `name` could mean; more than one if it is ambiguous. An apostrophe may guard it."""
+        return self._matches(name) or (self._matches(name[1:]) if name.startswith("'") else [])
+
+    def _matches(self, name: str) -> list[int]:
         for spelling in (name, name.strip()):
             if spelling in self._exact:
                 return [self._exact[spelling]]

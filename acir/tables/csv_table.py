@@ -30,7 +30,7 @@ class CsvTable(Table):
         names = [str(column) for column in range(len(layout.header))]
         if not layout.sample:
             return
-        last = None
+        checked = False
         try:
             with pa.input_stream(self._path, None if self.size is not None else "gzip") as stream:
                 stream.read(layout.offset)
@@ -46,13 +46,12 @@ class CsvTable(Table):
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
                 for batch in reader:
-                    last = batch.column(len(names) - 1)[-1].as_py() if batch.num_rows else last
+                    if not checked and (checked := any(map(_has_line_break, batch.columns))):
+                        self._find_fault()  # Arrow lets a stray quotation mark swallow the rows below it.
                     yield batch, min(MAX_LINE, self.size or MAX_LINE)
         except (pa.ArrowException, OSError) as error:
             self._find_fault()
             raise FileError(f"cannot read {self.name} as CSV: {str(error)[:200]}") from None
-        if last is not None and ("\n" in last or "\r" in last):  # Arrow lets an open quote swallow the rest.
-            self._find_fault()
 
     def _has_text(self, row: str) -> bool:
         return bool(row.strip(f" \t\r\n{self._layout.separator}"))
@@ -70,18 +69,39 @@ class CsvTable(Table):
         line = layout.line + 1
         with text_of(self._path, self.name) as text:
             tail = itertools.chain(itertools.islice(bounded_lines(text, self.name), layout.line, None), ["\n", _END])
-            reader = csv.reader(tail, delimiter=layout.separator)
+            lines, again = itertools.tee(tail)
+            reader = csv.reader(lines, delimiter=layout.separator)
             try:
                 for cells in reader:
                     if cells == [_END]:
                         return
                     if cells and cells[-1].endswith(_END):
                         raise csv.Error("a quotation mark opens a cell, and none closes it")
+                    own = list(itertools.islice(again, layout.line + reader.line_num + 1 - line))
+                    if len(own) > 1 and not _is_well_quoted(own, layout.separator):
+                        raise csv.Error(
+                            f"a quotation mark opens a cell that runs on to line {line + len(own) - 1}, where more "
+                            "text follows the closing one. Remove the mark if it is stray"
+                        )
                     if len(cells) == width or (width == 1 and not cells):
                         yield line
                     elif self._has_text("".join(cells)):
                         first = "header" if layout.headed else "first"
-                        raise csv.Error(f"the row has {len(cells)} cells, but the {first} has {width}")
+                        padded = any(cell.lstrip().startswith('"') and cell[0] != '"' for cell in cells)
+                        hint = ". No blank may stand before the quotation mark that opens a cell" * padded
+                        raise csv.Error(f"the row has {len(cells)} cells, but the {first} has {width}{hint}")
                     line = layout.line + reader.line_num + 1
             except csv.Error as error:
                 raise FileError(f"{self.name}, line {line}: {error}.") from None
+
+
+def _has_line_break(cells: Any) -> bool:
+    text = bytes(cells.buffers()[2] or b"")
+    return b"\n" in text or b"\r" in text
+
+
+def _is_well_quoted(lines: list[str], separator: str) -> bool:
+    try:
+        return bool(list(csv.reader(lines, delimiter=separator, strict=True)))
+    except csv.Error:
+        return False

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from acir.errors import EvidenceError, FileError
 from acir.runtime.schema import Schema
@@ -42,12 +43,19 @@ def open_file(path: str, layout: Callable[[str, str], Layout]) -> Iterator[Table
     with tempfile.TemporaryDirectory(prefix="acir-") if _needs_copy(path) else nullcontext() as folder:
         if folder is not None:
             with nullcontext(sys.stdin.buffer) if path == "-" else reading(path) as source:
-                start = source.read(4)
-                ending = "csv.gz" if start[:2] == b"\x1f\x8b" else "parquet" if start == b"PAR1" else "csv"
-                with Path(path := f"{folder}/table.{ending}").open("wb") as target:
-                    target.write(start)
-                    shutil.copyfileobj(source, target)
+                path = _copied(source.read(4), source, folder)
+            if path.endswith(".gz"):
+                with reading(path) as source:
+                    path = _copied(start, source, folder) if (start := source.read(4)) == b"PAR1" else path
         yield ParquetTable(path, name) if extension(path) in PARQUET else CsvTable(path, name, layout(path, name))
+
+
+def _copied(start: bytes, rest: IO[bytes], folder: str) -> str:
+    ending = "csv.gz" if start[:2] == b"\x1f\x8b" else "parquet" if start == b"PAR1" else "csv"
+    with Path(path := f"{folder}/table.{ending}").open("wb") as target:
+        target.write(start)
+        shutil.copyfileobj(rest, target)
+    return path
 
 
 def _needs_copy(path: str) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from acir.errors import FileError
+from acir.errors import EvidenceError, FileError
+from acir.runtime.frames import range_index
 from acir.tables.layout import Layout
 from acir.tables.table import Table
 
@@ -16,23 +17,29 @@ _CELLS, _BUFFER_BYTES = 1 << 20, 1 << 16
 
 
 class ParquetTable(Table):
-    """Its rows are counted from 0."""
+    """Its rows are counted from 0. A named pandas index is a column, however it is stored."""
 
     def __init__(self, path: str, name: str) -> None:
         self.name, self._path = name, path
         with self._opened() as file:
             schema = file.schema_arrow
-            super().__init__(
-                name, Layout(",", schema.names, 0, 0, [], titled=False), schema.types, Path(path).stat().st_size
-            )
+            self._ranges = {  # pandas too ignores one of another length.
+                label: steps for label, steps in range_index(schema).items() if len(steps) == file.metadata.num_rows
+            }
+            layout = Layout(",", [*schema.names, *self._ranges], 0, 0, [], titled=False)
+            super().__init__(name, layout, schema.types + [pa.int64()] * len(self._ranges), Path(path).stat().st_size)
 
     def _batches(self) -> Iterator[tuple[Any, int]]:
+        first = 0
         with self._opened() as file:
             for group in range(file.num_row_groups):  # One reader for all would keep what it has read.
                 for batch in file.iter_batches(
                     max(_CELLS // max(len(self.header), 1), 256), [group], use_threads=False
                 ):
+                    for label, steps in self._ranges.items():
+                        batch = batch.append_column(label, pa.array(steps[first : first + batch.num_rows], pa.int64()))
                     batch.validate(full=True)
+                    first += batch.num_rows
                     yield batch, (self.size or 0) * batch.num_rows // max(file.metadata.num_rows, 1)
 
     def _row_name(self, row: int) -> str:
@@ -43,5 +50,5 @@ class ParquetTable(Table):
         try:
             with pyarrow.parquet.ParquetFile(self._path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
                 yield file
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        except (pa.ArrowException, EvidenceError, OSError, OverflowError, UnicodeDecodeError) as error:
             raise FileError(f"cannot read {self.name} as Parquet: {str(error)[:200]}") from None

@@ -1,5 +1,6 @@
 """Read a table of cases in pieces of bounded size."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from acir.runtime.schema import Schema
 from acir.support.arrays import Flags, Ints
 from acir.support.names import fold, listing
 from acir.tables.layout import Layout
+
+_ID = re.compile(r"(?<![A-Za-z])(?i:id)$|[a-z]I[dD]$")
+"""`id`, `case_id` and `caseId`, but not `paid`."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Table(ABC):
         ]
         self.carried_names = [layout.header[column].strip() for column in self._carried]
         filled = [row for row in layout.sample if len(row) == len(layout.header) and "".join(row).strip()]
-        ids = [column for column in self._carried if column == 0 or fold(layout.header[column]).endswith("id")]
+        ids = [column for column in self._carried if column == 0 or _ID.search(layout.header[column].strip())]
         self._has_id = bool(filled) and any(all(row[column].strip() for row in filled) for column in ids)
         self._empty_rows, self._fate = 0, "answered as cases without evidence"
 
