@@ -131,6 +131,11 @@ def test_only_an_id_is_a_reason_to_drop_an_empty_row(cli, column, rows):
     assert len(rows_of(query(cli, f"Starts,{column}\nno,a\n,\nno,b\n").stdout)) == 1 + rows
 
 
+def test_padding_before_quoted_labels(cli):
+    padded = query(cli, '"Starts", "Lights"\n"no", "dim"\n"yes", ""\n')
+    assert padded.stdout == query(cli, "Starts,Lights\nno,dim\nyes,\n").stdout
+
+
 def test_carry(cli):
     assert query(cli, "Ligths,Starts\nx,no\n", "--carry", "Ligths").stdout.splitlines()[1].startswith("x,")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -81,7 +82,7 @@ class _Combined(Expression):
         return "<a circuit's expression; build() gives the circuit>"
 
 
-class Input(Expression):
+class Input(Expression, ABC):
     """A distribution of one variable. `labels` are the states that it names, and if `complete`, all that there are."""
 
     labels, complete = tuple[str, ...](), False
@@ -94,9 +95,9 @@ class Input(Expression):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(repr(each)[:60] for each in (self.variable, *self._arguments))})"
 
+    @abstractmethod
     def node(self, nodes: WeightedNodes, position: int, labels: dict[str, int]) -> int:
         """Add the input to a circuit, in which its variable has this position, and these labels if it has any."""
-        raise NotImplementedError
 
 
 def _children_first(root: Expression) -> Iterator[Expression]:

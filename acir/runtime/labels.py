@@ -17,6 +17,8 @@ UNOBSERVED = -1
 
 _TRUTH = ("false", "true")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_PADDED_QUOTE = re.compile(r'[ \t]+"([^"]*)"[ \t]*')
+"""CSV readers, Arrow's and pandas's alike, leave the quotation marks on a cell that starts with a blank."""
 _MISSING = frozenset({"", "?", "*", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"})
 
 
@@ -34,6 +36,8 @@ class Labels:
         if isinstance(value, str):
             # A leading apostrophe is how spreadsheets, and acir's own CSV output, mark text.
             found = self._index.matches(value) or self._equal(value)
+            if not found and (quoted := _PADDED_QUOTE.fullmatch(value)):
+                return self.code(quoted[1])
             if not found and fold(value) in _MISSING:
                 return UNOBSERVED
         elif isinstance(value, bool | np.bool_):

@@ -29,7 +29,8 @@ class NameIndex:
 
     def matches(self, name: str) -> list[int]:
         """The positions that `name` could mean; more than one if it is ambiguous. An apostrophe may guard it."""
-        return self._matches(name) or (self._matches(name[1:]) if name.startswith("'") else [])
+        guarded = name.startswith("'") and name.strip() not in self.absent
+        return self._matches(name) or (self._matches(name[1:]) if guarded else [])
 
     def _matches(self, name: str) -> list[int]:
         for spelling in (name, name.strip()):
