@@ -16,6 +16,7 @@ from acir.ir.models.network import Factor, Network, Preset
 from acir.ir.models.network_edit import Entries, NetworkEdit, NetworkNode
 from acir.ir.models.probabilistic import ProbabilisticCircuit
 from acir.ir.tensor.plan import Plan
+from acir.ir.tensor.program import TensorProgram
 from acir.ir.variable import Continuous, Variable
 from acir.ir.vtree import Vtree
 
@@ -44,6 +45,7 @@ __all__ = [
     "ProbabilisticCircuit",
     "Property",
     "Sdd",
+    "TensorProgram",
     "Variable",
     "Vtree",
     "fold_down",

@@ -70,7 +70,7 @@ class Primitive(enum.Enum):
     BALLOT = enum.auto()  # a uniform integer with a bit for each lane in which a condition holds
     TOTAL = enum.auto()  # the uniform sum of a float's lanes, in an order that only the target decides
     TRAILING_ZEROS = enum.auto()  # of a uniform INT64 that is not zero
-    LOAD = enum.auto()  # buffer[index]; a varying result takes consecutive elements
+    LOAD = enum.auto()  # buffer[the sum of its indices]; a varying result takes consecutive elements
     STORE = enum.auto()
     GATHER = enum.auto()  # buffer[varying index + uniform offset]
     SCATTER = enum.auto()
@@ -338,7 +338,7 @@ class Builder:
 
     def total(self, value: Value) -> Value:
         """The sum of a varying float's lanes."""
-        return self.emit(Primitive.TOTAL, (value,), value.type, False)
+        return self.emit(Primitive.TOTAL, (value,), value.type, False) if value.varying else value
 
     def position(self) -> tuple[Value, Value]:
         """The number of this block, and of this thread in it."""
@@ -348,9 +348,12 @@ class Builder:
         """Wait for the other threads of the block, all of which must come here."""
         self._block.append(Instruction(Primitive.BARRIER, None, ()))
 
-    def load(self, buffer: Buffer, index: Operand, varying: bool = False) -> Value:
-        """One element, or one for each lane from `index` on."""
-        return self.emit(Primitive.LOAD, (self._coerce(index, Type.INT64, False),), buffer.type, varying, buffer)
+    def load(self, buffer: Buffer, index: Operand, varying: bool = False, beyond: Value | None = None) -> Value:
+        """One element, or one for each lane from `index` on.
+
+        `beyond` is added to the index, in a way that lets a loop which only changes it keep one address.
+        """
+        return self.emit(Primitive.LOAD, self._indices(index, beyond), buffer.type, varying, buffer)
 
     def entry(self, table: Buffer, index: Operand) -> Value:
         """One integer from a table, as INT64."""
@@ -360,9 +363,11 @@ class Builder:
         """One row of a table of integers."""
         return [self.entry(table, row * fields + field) for field in range(fields)]
 
-    def store(self, buffer: Buffer, index: Operand, value: Operand, varying: bool = False) -> None:
-        """Write one element, or one for each lane from `index` on."""
-        operands = self._coerce(index, Type.INT64, False), self._coerce(value, buffer.type, varying)
+    def store(
+        self, buffer: Buffer, index: Operand, value: Operand, varying: bool = False, beyond: Value | None = None
+    ) -> None:
+        """Write one element, or one for each lane, where `load` would read it."""
+        operands = *self._indices(index, beyond), self._coerce(value, buffer.type, varying)
         self._block.append(Instruction(Primitive.STORE, None, operands, buffer))
 
     def gather(self, buffer: Buffer, indices: Value, offset: Operand = 0) -> Value:
@@ -444,6 +449,9 @@ class Builder:
         outer, self._block = self._block, block
         yield block
         self._block = outer
+
+    def _indices(self, index: Operand, beyond: Value | None) -> tuple[Value, ...]:
+        return tuple(self._coerce(each, Type.INT64, False) for each in (index, beyond) if each is not None)
 
     def _coerce(self, operand: Operand, type: Type, varying: bool) -> Value:
         varying = varying and self._vectors

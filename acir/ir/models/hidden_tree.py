@@ -12,7 +12,7 @@ from acir.ir.variable import Variable, check_distinct, continuous, state_offsets
 from acir.support.arrays import Floats, Ints, frozen, starts
 
 LEAST_PROBABILITY = 1e-12
-"""The generated kernel relies on this bound to know where it must rescale."""
+"""No entry is smaller, so that every row is possible."""
 
 MAX_HIDDEN = 1024
 ROOT = -1
@@ -80,6 +80,16 @@ class HiddenTree:
         for variable, parent in enumerate(self.parents.tolist()):
             below[parent].append(variable)
         return [(v, below[v]) for v in topological_order(below) if v != ROOT]
+
+    def depth_first(self) -> list[int]:
+        """Return the variables in an order that finishes each subtree, top last, before it starts another."""
+        below = dict(self.bottom_up())
+        order = []
+        waiting = [self.root]
+        while waiting:
+            order.append(waiting.pop())
+            waiting += below[order[-1]]
+        return order[::-1]
 
     def written_size(self) -> tuple[int, int, int]:
         """Return the nodes, edges and layers of `written_out` with its weights as constants, if they all differ."""

@@ -1,4 +1,4 @@
-"""A mixture keeps its components apart, so that each gets the generated code that suits it."""
+"""A mixture keeps its components apart, so that hidden trees among them stay dense."""
 
 from dataclasses import dataclass
 
@@ -59,14 +59,14 @@ class Mixture:
     def written_out(self) -> ProbabilisticCircuit:
         """Return the same distribution as one circuit."""
         models = [each.written_out() if isinstance(each, HiddenTree) else each for each in self.components]
-        parts = [model.circuit for model in models]
+        parts = side_by_side([model.circuit for model in models])
         first = starts([len(model.circuit) for model in models])
         circuit = Circuit(
             self.variables,
-            np.concatenate([*(part.ops for part in parts), [Op.ADD]]),
-            starts(np.concatenate([*(np.diff(part.offsets) for part in parts), [len(parts)]])),
-            np.concatenate([*(part.children + k for part, k in zip(parts, first, strict=False)), first[1:] - 1]),
-            np.concatenate([*(part.payload for part in parts), [0]]),
+            np.append(parts.ops, np.uint8(Op.ADD)),
+            np.append(parts.offsets, parts.edges + len(models)),
+            np.append(parts.children, parts.outputs),
+            np.append(parts.payload, 0.0),
             first[-1:].astype(np.int32),
             properties=TRACTABLE,
         )
@@ -74,3 +74,15 @@ class Mixture:
         return ProbabilisticCircuit(
             circuit, weights, np.concatenate([m.binomials + k for m, k in zip(models, first, strict=False)])
         )
+
+
+def side_by_side(circuits: list[Circuit]) -> Circuit:
+    """Return one circuit with the nodes and the outputs of several, which have the same variables."""
+    first = starts([len(circuit) for circuit in circuits])
+    return circuits[0].with_nodes(
+        np.concatenate([circuit.ops for circuit in circuits]),
+        starts(np.concatenate([np.diff(circuit.offsets) for circuit in circuits])),
+        np.concatenate([circuit.children + shift for circuit, shift in zip(circuits, first, strict=False)]),
+        np.concatenate([circuit.payload for circuit in circuits]),
+        np.concatenate([circuit.outputs + shift for circuit, shift in zip(circuits, first, strict=False)]),
+    )

@@ -1,4 +1,4 @@
-"""At the tensor level, a network is a tree of pairwise contractions, which can be priced without building it.
+"""A plan makes a network a tree of pairwise contractions, which can be priced without building it.
 
 An ordinary axis joins two tensors entry by entry. A gate's *level axis* follows other rules, which make the positive
 form. A tensor that holds some of the gate's links has, along that axis, the weight of each level being the
@@ -9,21 +9,29 @@ it has the value that each level would lead to, and links that merge into it rai
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from acir.errors import ModelError
 from acir.ir.variable import Variable
-from acir.support.arrays import Floats, Ints, frozen
+from acir.support.arrays import Flags, Floats, Ints, frozen
 
 Axes = tuple[int, ...]
 
 
+class _WithoutOperands:
+    operands: tuple[int, ...] = ()
+
+    def renumbered(self, number: Sequence[int]) -> Self:
+        """Return the same op, which refers to no other."""
+        return self
+
+
 @dataclass(frozen=True, eq=False)
-class TableLeaf:
+class TableLeaf(_WithoutOperands):
     """This leaf is a tensor of numbers. If it is the table of a gate's child, `selects` is the gate's level axis.
 
     `parameters` may give each entry the index of a parameter to take its place, or -1.
@@ -36,7 +44,7 @@ class TableLeaf:
 
 
 @dataclass(frozen=True)
-class Indicators:
+class Indicators(_WithoutOperands):
     """This leaf is the vector of one variable's indicators. `variable` is a position in `Plan.variables`.
 
     `states` are those that its axis runs over, if not all are possible.
@@ -69,13 +77,44 @@ class MergedAxis(NamedTuple):
 
 @dataclass(frozen=True)
 class Contraction:
-    """Multiply two tensors entry by entry, except along `merged`, and sum over the axes that no other tensor has."""
+    """Multiply two tensors entry by entry, except along `merged`, and sum over the axes that are not `kept`.
+
+    One that `maximises` takes the largest product in place of the sum. One that is `tiled` is not written out.
+    Until the others are, `live` may flag the only entries that are not always zero and that the result depends on.
+    """
 
     left: int
     right: int
     kept: Axes
     summed: Axes
     merged: tuple[MergedAxis, ...] = ()
+    maximises: bool = False
+    tiled: bool = False
+    live: Flags | None = field(default=None, compare=False)
+
+    @property
+    def axes(self) -> Axes:
+        """Return the axes of the result."""
+        return self.kept
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        """Return the numbers of the two tensors."""
+        return self.left, self.right
+
+    def products(self, sizes: Sequence[int]) -> int:
+        """Return the number of products, if no entry is zero."""
+        count = math.prod(sizes[axis] for axis in self.kept + self.summed)
+        for merge in self.merged:
+            count = count // sizes[merge.axis] * merge.terms(sizes[merge.axis])
+        return count
+
+    def renumbered(self, number: Sequence[int]) -> Self:
+        """Return the same op, for a program in which tensor `t` has become `number[t]`."""
+        merged = tuple(
+            MergedAxis(axis, None if selector is None else number[selector]) for axis, selector in self.merged
+        )
+        return replace(self, left=number[self.left], right=number[self.right], merged=merged)
 
 
 @dataclass(frozen=True)
@@ -129,19 +168,22 @@ class Plan:
         products = entries = edges = largest = 0
         for contraction in self.contractions:
             kept = self.size(contraction.kept)
-            terms = self.products(contraction)
+            terms = contraction.products(self.sizes)
             products += terms
             entries += kept
             edges += terms * (3 if contraction.summed or contraction.merged else 2)
             largest = max(largest, terms)
         return Price(products, entries, edges, largest)
 
-    def products(self, contraction: Contraction) -> int:
-        """Return the number of products in one step."""
-        count = self.size(contraction.kept + contraction.summed)
-        for merge in contraction.merged:
-            count = count // self.sizes[merge.axis] * merge.terms(self.sizes[merge.axis])
-        return count
+    def written_size(self, edges: int) -> tuple[int, int, int]:
+        """Return the nodes, edges and layers of the plan written out, if its zeros leave so many edges."""
+        depths = [0] * len(self.leaves)
+        for step in self.contractions:
+            depths.append(max(depths[step.left], depths[step.right]) + (2 if step.summed or step.merged else 1))
+        price = self.price
+        sums = sum(self.size(step.kept) for step in self.contractions if step.summed or step.merged)
+        leaves = sum(self.size(leaf.axes) for leaf in self.leaves)
+        return leaves + (price.products + sums) * edges // price.edges, edges, depths[-1]
 
     def shape(self, axes: Axes) -> tuple[int, ...]:
         """Return the shape of a tensor with these axes."""

@@ -1,0 +1,156 @@
+"""Find which entries of a program's tensors are always zero, which are equal, and which any result depends on.
+
+A tensor's *sketch* is its value for random evidence, with each number reduced to its mantissa so that none underflows.
+No term is negative, so a zero in the sketch is a zero for all evidence. Equal entries only feed a price.
+
+That takes a matrix product for each contraction. A large tensor is therefore taken to have no zeros, unless most of
+its entries are. None stands for a sketch without zeros or repeats, and for flags that are all true.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from acir.ir.tensor.plan import Contraction, TableLeaf
+from acir.ir.tensor.program import ZERO, Region, SumRows, TensorProgram
+from acir.ir.tensor.sides import Sides, grouped, ungrouped
+from acir.support.arrays import Flags, Floats
+
+Pattern = Flags | None
+
+_SMALL_ENTRIES = 1 << 17
+_SPARSE_SHARE = 0.02
+"""A larger tensor is followed only if less than this share of its contraction's products can be other than zero."""
+_MOST_ENTRIES = 1 << 23
+_MOST_PRODUCTS = 1 << 28
+_SAMPLED_ENTRIES = 4096
+
+
+class Patterns:
+    """This has each tensor's `sketches` and its `possible` entries, which are those that are not always zero."""
+
+    def __init__(self, program: TensorProgram) -> None:
+        self._program = program
+        self._random = np.random.default_rng(0)
+        self.sketches: list[Floats | None] = []
+        self.possible: list[Pattern] = []
+        self._shares: list[float] = []
+        for number in range(len(program.ops)):
+            sketch = self._sketch(number)
+            share = 1.0 if sketch is None else np.count_nonzero(sketch) / sketch.size
+            self.sketches.append(sketch)
+            self.possible.append(None if sketch is None or share == 1 else np.asarray(sketch != 0))
+            self._shares.append(share)
+
+    def sides(self, op: Contraction | SumRows) -> Sides:
+        """Return the sides of a contraction."""
+        left, right = (self._program.ops[operand].axes for operand in op.operands[:2])
+        return Sides.of(left, right, op.axes, op.summed)
+
+    def flags(self, pattern: Pattern, tensor: int, sides: tuple[tuple[int, ...], ...]) -> Flags:
+        """Return a tensor's pattern with a dimension for each of these sides."""
+        program = self._program
+        if pattern is None:
+            return np.ones([program.size(side) for side in sides], bool)
+        return grouped(pattern, program.ops[tensor].axes, sides, program.sizes)
+
+    def live(self, read: Mapping[int, Pattern]) -> list[Pattern]:
+        """Return the possible entries that matter, given those that are `read` otherwise than by a contraction."""
+        program = self._program
+        wanted = dict(read)
+        live: list[Pattern] = [None] * len(program.ops)
+        for number in reversed(range(len(program.ops))):
+            op = program.ops[number]
+            if isinstance(op, SumRows):
+                live[number] = self.possible[op.operands[2]]
+            else:
+                live[number] = both(self.possible[number], wanted.pop(number, None))
+            if isinstance(op, Contraction | SumRows):
+                for operand, pattern in zip(op.operands, self._wanted(number, op, live[number]), strict=False):
+                    wanted[operand] = either(wanted[operand], pattern) if operand in wanted else pattern
+        return live
+
+    def _wanted(self, number: int, op: Contraction | SumRows, result: Pattern) -> list[Pattern]:
+        """Return the entries of each operand that meet a possible entry of the other, in a live entry of the result."""
+        program = self._program
+        left, right = op.operands[:2]
+        has_zeros = result is not None or self.possible[left] is not None or self.possible[right] is not None
+        if not has_zeros or not self.is_followed(op):
+            return [None, None]
+        sides = self.sides(op)
+        needed = self.flags(result, number, sides.result).astype(np.float32)
+        first = needed @ self.flags(self.possible[right], right, sides.right).astype(np.float32)
+        second = needed.transpose(0, 2, 1) @ self.flags(self.possible[left], left, sides.left).astype(np.float32)
+        return [
+            None if met.all() else ungrouped(met > 0, program.ops[operand].axes, own, program.sizes)
+            for met, operand, own in ((first, left, sides.left), (second, right, sides.right))
+        ]
+
+    def is_followed(self, op: Contraction | SumRows) -> bool:
+        """Tell whether a contraction's zeros are worth the time to find them."""
+        program = self._program
+        if isinstance(op, Contraction) and op.merged:
+            return False
+        left, right = op.operands[:2]
+        largest = max(program.size(op.axes), program.entries(left), program.entries(right))
+        limit = _MOST_ENTRIES if self._shares[left] * self._shares[right] < _SPARSE_SHARE else _SMALL_ENTRIES
+        if isinstance(program.ops[left], TableLeaf) or isinstance(program.ops[right], TableLeaf):
+            limit = max(limit, min(program.entries(min(op.operands[:2], key=self._is_computed)), _MOST_ENTRIES))
+        return largest <= limit and program.size(op.axes + op.summed) <= _MOST_PRODUCTS
+
+    def _is_computed(self, tensor: int) -> bool:
+        return not isinstance(self._program.ops[tensor], TableLeaf)
+
+    def _sketch(self, number: int) -> Floats | None:
+        program = self._program
+        op = program.ops[number]
+        if isinstance(op, TableLeaf):
+            return self._table_sketch(number, op)
+        if isinstance(op, Region):
+            is_zero = op.outputs == ZERO
+            return np.where(is_zero, 0.0, self._unrelated(number)) if is_zero.any() else None
+        if not isinstance(op, Contraction):
+            return None
+        if (self.sketches[op.left] is None and self.sketches[op.right] is None) or not self.is_followed(op):
+            return None
+        sides = self.sides(op)
+        left = self._matrices(op.left, sides.left)
+        right = self._matrices(op.right, sides.right)
+        sketch = _mantissas(left @ right.transpose(0, 2, 1))
+        return ungrouped(sketch, op.axes, sides.result, program.sizes) if _has_pattern(sketch) else None
+
+    def _table_sketch(self, number: int, table: TableLeaf) -> Floats | None:
+        if table.parameters is None:
+            return _mantissas(table.values) if _has_pattern(table.values) else None
+        is_zero = (table.parameters < 0) & (table.values == 0)
+        return np.where(is_zero, 0.0, self._unrelated(number)) if is_zero.any() else None
+
+    def _matrices(self, tensor: int, sides: tuple[tuple[int, ...], ...]) -> Floats:
+        sketch = self.sketches[tensor]
+        if sketch is None:
+            sketch = self._unrelated(tensor)
+        return grouped(sketch, self._program.ops[tensor].axes, sides, self._program.sizes)
+
+    def _unrelated(self, tensor: int) -> Floats:
+        return np.asarray(1 + self._random.random(self._program.shape(self._program.ops[tensor].axes)))
+
+
+def both(first: Pattern, second: Pattern) -> Pattern:
+    """Return the entries that are in two patterns."""
+    return first if second is None else second if first is None else np.asarray(first & second)
+
+
+def either(first: Pattern, second: Pattern) -> Pattern:
+    """Return the entries that are in any of two patterns."""
+    return None if first is None or second is None else np.asarray(first | second)
+
+
+def _has_pattern(values: Floats) -> bool:
+    """Tell whether some values hold a zero or a repeat. Repeats are sought only in a sample."""
+    sample = np.sort(values.ravel()[:_SAMPLED_ENTRIES])
+    return bool((sample[1:] == sample[:-1]).any() or not values.all())
+
+
+def _mantissas(values: Floats) -> Floats:
+    """Return zero or a number from 1 up to 2 for each value, so that 1 stays 1."""
+    return np.asarray(2 * np.frexp(values)[0])
