@@ -1,0 +1,140 @@
+"""Choose for each contraction whether it is tiled or written out, by what each way costs to run.
+
+Tiles multiply several times as fast, but they compute equal entries again and some zeros too. Writing out pays for
+each term that is left after zeros and coalescing, and once more to compile it. Passing a tensor from a region to a
+tile costs a copy of each repeated entry. Contractions form a tree, so dynamic programming finds the cheapest choice.
+
+Costs are about the processor's cycles for a vector of rows. No answer depends on them.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from acir.ir.analysis.patterns import Pattern, Patterns
+from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
+from acir.ir.tensor.program import TensorProgram
+
+_LEAST_PRODUCTS = 256
+"""A program in which no contraction has so many products is written out without a price."""
+_LEAST_GAIN = 1.3
+"""Tiles must be priced so many times faster than one region, to repay their larger kernel."""
+
+_TERM = 2.5
+_COMPILED_TERM = 0.2
+_VALUE = 1.5
+_PRODUCT = 0.45
+_LOAD = 0.6
+_ENTRY = 1.5
+_STEP = 60.0
+_TILE_SIDE = 4
+_WASTE = 1.6
+"""Tiles that skip zeros compute about so many times the products that are not zero."""
+
+_PENALTIES = (1.0, 2.0, 4.0, 16.0, 1e4)
+"""Regions are priced so many times dearer in turn, until they are small enough."""
+
+
+@dataclass(frozen=True)
+class _Price:
+    """This is a contraction's cost each way, the `terms` that it writes out, and the cost of `copying` it to a tile."""
+
+    written: float
+    tiled: float
+    terms: float
+    copying: float
+
+
+def may_tile(program: TensorProgram) -> bool:
+    """Tell whether a program is worth a price. One that subtracts needs an error bound for each of its terms."""
+    is_large = any(op.products(program.sizes) >= _LEAST_PRODUCTS for _, op in program.contractions())
+    return is_large and not any(isinstance(op, TableLeaf) and op.values.min() < 0 for op in program.ops)
+
+
+def partition(program: TensorProgram, most_terms: float) -> TensorProgram:
+    """Return the program with some contractions tiled. The others have at most `most_terms`, if that can be."""
+    patterns = Patterns(program)
+    live = patterns.live({})
+    prices = {number: _price(program, patterns, live, number, op) for number, op in program.contractions()}
+    for penalty in _PENALTIES:
+        tiled, cost = _cheapest(program, prices, penalty)
+        if sum(price.terms for number, price in prices.items() if number not in tiled) <= most_terms:
+            break
+    all_terms = sum(price.terms for price in prices.values())
+    if all_terms <= most_terms and cost * _LEAST_GAIN > sum(price.written for price in prices.values()):
+        return program
+    return with_tiles(program, tiled, live)
+
+
+def with_tiles(program: TensorProgram, tiled: set[int], live: list[Pattern]) -> TensorProgram:
+    """Return the program with these contractions tiled, and with the `live` entries of each."""
+    ops = list(program.ops)
+    for number, op in program.contractions():
+        ops[number] = replace(op, tiled=number in tiled, live=live[number])
+    return replace(program, ops=tuple(ops))
+
+
+def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], number: int, op: Contraction) -> _Price:
+    dense = op.products(program.sizes)
+    entries = program.entries(number)
+    if op.merged:
+        return _Price(_TERM * dense, math.inf, dense, 0.0)
+    sides = patterns.sides(op)
+    results = _count(program, live, number)
+    terms = float(dense)
+    if not (live[op.left] is None and live[op.right] is None) and patterns.is_followed(op):
+        left = patterns.flags(live[op.left], op.left, sides.left).sum(axis=1)
+        right = patterns.flags(live[op.right], op.right, sides.right).sum(axis=1)
+        terms = float((left * right).sum())
+    possible = _count(program, patterns.possible, number)
+    terms *= results / max(possible, 1)
+    new = _new_values(patterns, live[number], number, op, results)
+    written = (_TERM * terms + _VALUE * results) * new / max(results, 1) + _COMPILED_TERM * terms
+
+    _, rows, columns, _ = sides.lengths(program.sizes)
+    product = _PRODUCT + _LOAD * (1 / min(rows, _TILE_SIDE) + 1 / min(columns, _TILE_SIDE))
+    tiled = _STEP + product * min(dense, _WASTE * terms) + _ENTRY * min(entries, _WASTE * results)
+    return _Price(written, tiled, terms, _TERM * (results - new) + _ENTRY * min(entries - results, results))
+
+
+def _count(program: TensorProgram, patterns: list[Pattern], tensor: int) -> int:
+    pattern = patterns[tensor]
+    return program.entries(tensor) if pattern is None else int(np.count_nonzero(pattern))
+
+
+def _new_values(patterns: Patterns, live: Pattern, number: int, op: Contraction, results: int) -> int:
+    """Count a contraction's distinct results, other than those that only hand on an entry of an operand."""
+    sketch = patterns.sketches[number]
+    if sketch is None:
+        return results
+    values = np.unique(sketch if live is None else sketch[live])
+    for operand in op.operands:
+        own = patterns.sketches[operand]
+        if own is not None and len(values) and own.size <= 4 * sketch.size:
+            found = np.searchsorted(values, own.ravel()).clip(max=len(values) - 1)
+            values = np.delete(values, found[values[found] == own.ravel()])
+    return len(values)
+
+
+def _cheapest(program: TensorProgram, prices: dict[int, _Price], penalty: float) -> tuple[set[int], float]:
+    """Return the contractions to tile, and the cost of the whole program."""
+    # For each tensor, the least cost of its subtree and whether it is then tiled: for a region to read, and for a tile.
+    best: list[list[tuple[float, bool]]] = []
+    for number, op in enumerate(program.ops):
+        price = prices.get(number)
+        if isinstance(op, TableLeaf | Indicators):
+            best.append([(0.0, False)] * 2)
+            continue
+        written = sum(best[operand][False][0] for operand in op.operands) + (price.written * penalty if price else 0)
+        tiled = sum(best[operand][True][0] for operand in op.operands) + (price.tiled if price else math.inf)
+        copied = written + _STEP + (price.copying if price else 0)
+        best.append([min((written, False), (tiled + _STEP, True)), min((copied, False), (tiled, True))])
+    reader_is_tiled = [False] * len(program.ops)
+    chosen = set[int]()
+    for number in reversed(range(len(program.ops))):
+        if best[number][reader_is_tiled[number]][1]:
+            chosen.add(number)
+            for operand in program.ops[number].operands:
+                reader_is_tiled[operand] = True
+    return chosen, best[-1][False][0]
