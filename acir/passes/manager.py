@@ -11,7 +11,7 @@ from acir.ir import Circuit, Network, Property, require, verify
 from acir.ir.analysis.properties import find_violation
 from acir.passes.base import CircuitPass, NetworkPass, Pass
 from acir.passes.pipeline import parse_pipeline
-from acir.passes.registry import default_passes
+from acir.passes.registry import default_passes, is_default
 from acir.support.notes import warn
 from acir.support.plugins import describe_failure
 
@@ -60,6 +60,13 @@ class PassManager:
     def is_default(self) -> bool:
         """Whether the passes are just `default_passes()`."""
         return list(map(type, self.passes)) == list(map(type, default_passes()))
+
+    @property
+    def needs_whole_circuit(self) -> bool:
+        """Whether anything but a default pass would see a circuit, so that no contraction may stay a tensor."""
+        return bool(self._watchers) or any(
+            isinstance(each, CircuitPass) and not is_default(each) for each in self.passes
+        )
 
     def watched_by(self, watcher: Watcher) -> "PassManager":
         """Return the same passes with one more watcher."""

@@ -43,21 +43,7 @@ class Differentiate(CircuitPass):
         if len(circuit.outputs) != 1 or (circuit.ops == Op.MAX).any():
             raise VerifyError("only a circuit of sums and products with one output can be differentiated.")
         circuit = SplitProducts().run(circuit)
-        leaves, positions, total = self._leaves(circuit)
-        derived, derivatives = _with_derivatives(circuit, leaves)
-
-        # A leaf may occur several times, or not at all.
-        reached = derivatives >= 0
-        derivatives, positions = derivatives[reached], positions[reached]
-        copies = np.bincount(positions, minlength=total)
-        outputs = np.full(total, len(circuit), np.int32)
-        outputs[positions] = derivatives
-        if not (repeated := copies > 1).any():
-            return replace(derived, outputs=np.concatenate([circuit.outputs, outputs]))
-        edit, order = derived.edit(), np.argsort(positions, kind="stable")
-        outputs[repeated] = edit.nodes(Op.ADD, derivatives[order][repeated[positions[order]]], copies[repeated])
-        edit.set_outputs(np.concatenate([circuit.outputs, outputs]))
-        return edit.finish()
+        return append_derivatives(circuit, *self._leaves(circuit))
 
     def _leaves(self, circuit: Circuit) -> tuple[Ints, Ints, int]:
         """The leaves to differentiate by, the new output that each belongs to, and the number of new outputs."""
@@ -80,6 +66,27 @@ class Differentiate(CircuitPass):
         position_of[wanted] = np.arange(len(wanted))
         positions = position_of[states]
         return indicators[positions >= 0], positions[positions >= 0], len(wanted)
+
+
+def append_derivatives(circuit: Circuit, leaves: Ints, positions: Ints, total: int) -> Circuit:
+    """Add `total` outputs, each the derivative of the first by the `leaves` that have its position.
+
+    Every product must have two children. The result may have dead nodes.
+    """
+    derived, derivatives = _with_derivatives(circuit, leaves)
+
+    # A leaf may occur several times, or not at all.
+    reached = derivatives >= 0
+    derivatives, positions = derivatives[reached], positions[reached]
+    copies = np.bincount(positions, minlength=total)
+    outputs = np.full(total, len(circuit), np.int32)
+    outputs[positions] = derivatives
+    if not (repeated := copies > 1).any():
+        return replace(derived, outputs=np.concatenate([circuit.outputs, outputs]))
+    edit, order = derived.edit(), np.argsort(positions, kind="stable")
+    outputs[repeated] = edit.nodes(Op.ADD, derivatives[order][repeated[positions[order]]], copies[repeated])
+    edit.set_outputs(np.concatenate([circuit.outputs, outputs]))
+    return edit.finish()
 
 
 def _with_derivatives(circuit: Circuit, leaves: Ints) -> tuple[Circuit, Ints]:
