@@ -1,0 +1,1 @@
+"""These modules schedule a tensor program that has tiles: its buffers, its blocks, and the regions between them."""

@@ -1,0 +1,107 @@
+"""Lay each tensor out in slots, and reuse those slots once it has been read for the last time."""
+
+import bisect
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from acir.ir.tensor.plan import Axes, Contraction
+from acir.ir.tensor.program import SumRows, TensorProgram
+from acir.ir.tensor.sides import Sides
+from acir.support.arrays import Ints
+
+
+@dataclass
+class Placement:
+    """An entry lies at `first` plus its index times the stride, for each axis: among the scalars, or else the slots."""
+
+    strides: dict[int, int]
+    first: int = 0
+    in_scalars: bool = False
+
+    def offsets(self, axes: Axes, sizes: Sequence[int]) -> Ints:
+        """Return the offset from `first` for each joint index of some axes. One that the tensor lacks adds nothing."""
+        offsets = np.zeros(1, np.int64)
+        for axis in axes:
+            offsets = (offsets[:, None] + np.arange(sizes[axis]) * self.strides.get(axis, 0)).ravel()
+        return offsets
+
+
+def strides_of(axes: Axes, sizes: Sequence[int]) -> dict[int, int]:
+    """Return the strides that put the last of these axes innermost."""
+    strides = {}
+    stride = 1
+    for axis in reversed(axes):
+        strides[axis] = stride
+        stride *= sizes[axis]
+    return strides
+
+
+def ordered_sides(program: TensorProgram, op: Contraction | SumRows, left: Placement, right: Placement) -> Sides:
+    """Return a contraction's sides, each in an order that reads the larger operand that has it from front to back."""
+    sides = Sides.of(tuple(left.strides), tuple(right.strides), op.axes, op.summed)
+    smaller, larger = sorted((left, right), key=lambda placement: program.size(tuple(placement.strides)))
+    stride = smaller.strides | larger.strides
+    return Sides(*(tuple(sorted(side, key=lambda axis: -stride.get(axis, 0))) for side in sides))
+
+
+def allocate(entries: Ints, born: Ints, last_read: Ints) -> tuple[Ints, int]:
+    """Return the first slot of each buffer, and the number of slots. Each takes the smallest gap that holds it."""
+    firsts = np.zeros(len(entries), np.int64)
+    gaps = _Gaps()
+    living: list[tuple[int, int, int]] = []
+    for buffer in np.argsort(born, kind="stable").tolist():
+        size = int(entries[buffer])
+        if not size:
+            continue
+        while living and living[0][0] < born[buffer]:
+            gaps.release(*heapq.heappop(living)[1:])
+        first = gaps.take(size)
+        firsts[buffer] = first
+        heapq.heappush(living, (int(last_read[buffer]), first, size))
+    return firsts, gaps.end
+
+
+class _Gaps:
+    """These are the free stretches of the slots before `end`."""
+
+    def __init__(self) -> None:
+        self.end = 0
+        self._by_size: list[tuple[int, int]] = []
+        self._size_from: dict[int, int] = {}
+        self._first_before: dict[int, int] = {}
+
+    def take(self, size: int) -> int:
+        position = bisect.bisect_left(self._by_size, (size, 0))
+        if position < len(self._by_size):
+            first = self._by_size[position][1]
+            spare = self._remove(first) - size
+            if spare:
+                self._insert(first + size, spare)
+            return first
+        first = self._first_before.get(self.end, self.end)
+        if first < self.end:
+            self._remove(first)
+        self.end = first + size
+        return first
+
+    def release(self, first: int, size: int) -> None:
+        if first + size in self._size_from:
+            size += self._remove(first + size)
+        if first in self._first_before:
+            first = self._first_before[first]
+            size += self._remove(first)
+        self._insert(first, size)
+
+    def _insert(self, first: int, size: int) -> None:
+        bisect.insort(self._by_size, (size, first))
+        self._size_from[first] = size
+        self._first_before[first + size] = first
+
+    def _remove(self, first: int) -> int:
+        size = self._size_from.pop(first)
+        del self._first_before[first + size]
+        del self._by_size[bisect.bisect_left(self._by_size, (size, first))]
+        return size
