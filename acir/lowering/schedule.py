@@ -17,6 +17,7 @@ import numpy as np
 from acir.errors import TooLarge, VerifyError
 from acir.ir import Circuit, Op
 from acir.ir.circuit.graph import ADD, INDICATOR, MUL
+from acir.lowering.tiles.tables import Tiles, Tiling
 from acir.support.arrays import Flags, Floats, Ints, starts
 from acir.support.native import helper, native
 
@@ -29,6 +30,8 @@ FIRST_INDICATOR = 1
 _MAX_FUSED_USES = 2
 """A product of two slots that more sums than this share is cheaper to store than to compute again."""
 
+_USUAL_TILING = Tiling(lanes=8, rows=4, columns=4)
+
 
 class Reuse(enum.Enum):
     """When a slot may be written again, after its last read."""
@@ -40,11 +43,16 @@ class Reuse(enum.Enum):
 
 @dataclass(frozen=True)
 class Scheduling:
-    """How a device wants its schedules: the `window` for `Layerize`, when slots are reused, and sums as trees."""
+    """How a device wants its schedules: the `window` for `Layerize`, when slots are reused, and sums as trees.
+
+    `tiling` is for most programs, and `table_tiling` for those that mostly multiply tables by vectors.
+    """
 
     window: int | None
     reuse: Reuse
     splits_sums: bool
+    tiling: Tiling = _USUAL_TILING
+    table_tiling: Tiling = _USUAL_TILING
 
 
 FOR_ONE_THREAD = Scheduling(window=4096, reuse=Reuse.AT_ONCE, splits_sums=False)
@@ -62,6 +70,8 @@ class Schedule:
     value, `operands` holds its slot, then (slot, slot) for each pair, then (scalar, slot) for each scaled term.
     `layer_starts` has the number of each layer's first value, and then the number of values. The two rows of
     `parameters` have the scalars that are parameters, and their indices. `maxima` has the slots of the maxima.
+
+    `tiles` has the steps that run between the layers, if there are any. No run then spans two of their phases.
     """
 
     runs: Ints
@@ -72,6 +82,8 @@ class Schedule:
     layer_starts: Ints
     parameters: Ints
     maxima: Ints
+    layer_phases: Ints
+    tiles: Tiles | None = None
 
     @property
     def layers(self) -> int:
@@ -80,8 +92,13 @@ class Schedule:
 
     @property
     def terms(self) -> int:
-        """The multiply-adds for one row."""
+        """The multiply-adds for one row, apart from those of tiles."""
         return int(((self.runs[:, 0] + self.runs[:, 1]).astype(np.int64) * self.runs[:, 2]).sum())
+
+    @property
+    def sparse_slots(self) -> int:
+        """The slots that come before those of tiled tensors, if no slot is reused."""
+        return self.slots if self.tiles is None else self.tiles.first_tiled_slot
 
     def by_scalar(self, by_parameter: Floats) -> Floats:
         """A row for each scalar, from one for each parameter. A constant's is zero."""
@@ -90,9 +107,9 @@ class Schedule:
         return table
 
     def by_parameter(self, by_scalar: Floats, count: int) -> Floats:
-        """The other way, for a circuit that has no parameter twice."""
+        """A row for each parameter, which adds up those of its scalars."""
         table = np.zeros((count, *by_scalar.shape[1:]))
-        table[self.parameters[1]] = by_scalar[self.parameters[0]]
+        np.add.at(table, self.parameters[1], by_scalar[self.parameters[0]])
         return table
 
     def values(self) -> Ints:
@@ -103,8 +120,11 @@ class Schedule:
         return table
 
 
-def schedule(circuit: Circuit, layer_of: Ints, reuse: Reuse) -> Schedule:
-    """Schedule a circuit whose products are pairs. `layer_of` is from `Layerize.assign`, and is overwritten."""
+def schedule(circuit: Circuit, layer_of: Ints, reuse: Reuse, phase_of: Ints | None = None) -> Schedule:
+    """Schedule a circuit whose products are pairs. `layer_of` is from `Layerize.assign`, and is overwritten.
+
+    If each node has a phase, the phases follow each other, and share no layer.
+    """
     ops, offsets, children = circuit.ops, circuit.offsets, circuit.children
     if ((ops == Op.MUL) & (np.diff(offsets) != 2)).any():
         raise VerifyError("only products of two children can be scheduled; run 'split-products' first.")
@@ -114,9 +134,12 @@ def schedule(circuit: Circuit, layer_of: Ints, reuse: Reuse) -> Schedule:
     _choose_stored(ops, offsets, children, stored, np.zeros(count, np.uint8))
 
     nodes = np.flatnonzero(stored).astype(np.int32)
-    nodes = nodes[np.argsort(layer_of[nodes], kind="stable")]
+    phases = np.zeros(len(nodes), np.int32) if phase_of is None else phase_of[nodes]
+    order = np.argsort(layer_of[nodes], kind="stable") if phase_of is None else np.lexsort((layer_of[nodes], phases))
+    nodes = nodes[order]
+    phases = phases[order]
     pairs, scaled = (np.empty(len(nodes), np.int32) for _ in range(2))
-    _shape(ops, offsets, children, stored, nodes, pairs, scaled, layer_of)
+    _shape(ops, offsets, children, stored, nodes, phases, pairs, scaled, layer_of)
     layers = layer_of[nodes]
     order = np.lexsort((scaled, pairs, layers))
     nodes, pairs, scaled, layers = nodes[order], pairs[order], scaled[order], layers[order]
@@ -140,13 +163,23 @@ def schedule(circuit: Circuit, layer_of: Ints, reuse: Reuse) -> Schedule:
     tables = (nodes, pairs, positions, scalar_of, slot_of, free, operands, reusable)
     slots = _write_operands(ops, offsets, children, stored, *tables, reserved + len(results))
 
-    boundaries = np.flatnonzero(np.diff(pairs, prepend=-1) | np.diff(scaled, prepend=-1))
+    boundaries = np.flatnonzero(np.diff(pairs, prepend=-1) | np.diff(scaled, prepend=-1) | np.diff(phases, prepend=-1))
     runs = np.stack([pairs[boundaries], scaled[boundaries], np.diff(boundaries, append=len(nodes))], axis=1)
     scalars, leaves = np.concatenate([[1.0], circuit.payload[scalar_nodes]]), circuit.select(Op.PARAM).ids
     parameters = np.stack([scalar_of[leaves], circuit.payload[leaves].astype(np.int32)])
     scalars[parameters[0]] = circuit.parameter_values(leaves)
     outputs, maxima = slot_of[circuit.outputs], slot_of[ops == Op.MAX]
-    return Schedule(runs.astype(np.int32), operands, scalars, outputs, slots, layer_starts, parameters, maxima)
+    return Schedule(
+        runs=runs.astype(np.int32),
+        operands=operands,
+        scalars=scalars,
+        outputs=outputs,
+        slots=slots,
+        layer_starts=layer_starts,
+        parameters=parameters,
+        maxima=maxima,
+        layer_phases=phases[layer_starts[:-1]],
+    )
 
 
 @native
@@ -189,9 +222,17 @@ def _term(ops: Ints, offsets: Ints, children: Ints, stored: Flags, node: int, ed
 
 @native
 def _shape(
-    ops: Ints, offsets: Ints, children: Ints, stored: Flags, nodes: Ints, pairs: Ints, scaled: Ints, layer_of: Ints
+    ops: Ints,
+    offsets: Ints,
+    children: Ints,
+    stored: Flags,
+    nodes: Ints,
+    phases: Ints,
+    pairs: Ints,
+    scaled: Ints,
+    layer_of: Ints,
 ) -> None:
-    """Count each stored node's terms, and start a layer at every node that reads the present one."""
+    """Count each stored node's terms. Start a layer with each phase, and at every node that reads the present layer."""
     layer = 0
     for position in range(len(nodes)):
         node = nodes[position]
@@ -205,7 +246,7 @@ def _shape(
                 latest = layer_of[left]
             if right >= 0 and stored[right] and layer_of[right] > latest:
                 latest = layer_of[right]
-        if latest == layer:
+        if latest == layer or (position and phases[position] != phases[position - 1]):
             layer += 1
         scaled[position], layer_of[node] = terms - pairs[position], layer
 

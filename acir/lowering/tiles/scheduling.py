@@ -1,0 +1,180 @@
+"""Schedule a tensor program: its regions as sparse layers, and its other ops as steps between them.
+
+The regions' circuit is scheduled first, with a slot of its own for every port and output. That shows when each tensor
+is written and last read. The tensors then get buffers, and the circuit's operands are moved into those.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from acir.errors import TooLarge
+from acir.ir import TensorProgram
+from acir.ir.analysis.patterns import Pattern
+from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
+from acir.ir.tensor.program import ZERO, Region, Scale, SumRows
+from acir.lowering.schedule import FIRST_INDICATOR, ONE, Reuse, Schedule, Scheduling, schedule
+from acir.lowering.tiles.blocks import dense_loops
+from acir.lowering.tiles.buffers import Placement, allocate, ordered_sides, strides_of
+from acir.lowering.tiles.phases import phases_of
+from acir.lowering.tiles.steps import StepWriter, oriented
+from acir.lowering.tiles.tables import Tiling
+from acir.passes.tensor.recompute import stored_entries
+from acir.support.arrays import Flags, Ints, spans
+
+MOST_SLOTS = 2**31 - 1
+_NO_TENSOR = -1
+
+
+def schedule_program(program: TensorProgram, layer_of: Ints, reuse: Reuse, scheduling: Scheduling) -> Schedule:
+    """Schedule a program that is written out. Unless it is one region, it must have been through `with_own_nodes`."""
+    if program.is_one_region:
+        return schedule(program.circuit, layer_of, reuse)
+    sparse = schedule(program.circuit, layer_of, reuse, phases_of(program))
+    tiling = scheduling.table_tiling if _mostly_tables_by_vectors(program) else scheduling.tiling
+    return _Buffers(program, sparse, reuse is not Reuse.NEVER, tiling).finish()
+
+
+class _Buffers:
+    def __init__(self, program: TensorProgram, sparse: Schedule, reuses: bool, tiling: Tiling) -> None:
+        self._program = program
+        self._sparse = sparse
+        self._reuses = reuses
+        self._tiling = tiling
+        self._scalars = [sparse.scalars]
+        self._scalar_count = len(sparse.scalars)
+        self._parameters = [sparse.parameters]
+        self._placements: list[Placement] = []
+        for number in range(len(program.ops)):
+            self._placements.append(self._laid_out(number))
+
+        self._owner = np.full(sparse.slots, _NO_TENSOR, np.int32)
+        self._entries: list[tuple[int, Ints, Flags | slice]] = []
+        for port, first in zip(program.ports, program.port_offsets, strict=False):
+            self._own(port, FIRST_INDICATOR + first + np.arange(program.entries(port)), slice(None))
+        for number, op in enumerate(program.ops[:-1]):
+            if isinstance(op, Region):
+                is_computed = op.outputs.ravel() != ZERO
+                self._own(number, sparse.outputs[op.outputs.ravel()[is_computed]], is_computed)
+
+    def finish(self) -> Schedule:
+        program = self._program
+        sparse = self._sparse
+        values = sparse.values()
+        is_slot = np.ones(len(sparse.operands), bool)
+        is_slot[2 * spans(np.zeros(len(values), np.int64), values[:, 2]) + _each_scaled_start(values)] = False
+        slots = sparse.operands[is_slot]
+        phases = np.repeat(
+            np.repeat(sparse.layer_phases, np.diff(sparse.layer_starts)), 1 + 2 * values[:, 1] + values[:, 2]
+        )
+        results = sparse.outputs[: program.results]
+        slots_used = np.concatenate([slots, results])
+        times = 2 * np.concatenate([phases, np.full(len(results), len(program.ops), np.int32)])
+
+        own_slots = int(np.count_nonzero(self._owner == _NO_TENSOR))
+        first_tiled_slot, slot_count = self._place(own_slots, self._owner[slots_used], times)
+        moved = np.cumsum(self._owner == _NO_TENSOR, dtype=np.int32) - 1
+        for tensor, own, chosen in self._entries:
+            placement = self._placements[tensor]
+            moved[own] = placement.first + placement.offsets(program.ops[tensor].axes, program.sizes)[chosen]
+        operands = sparse.operands.copy()
+        operands[is_slot] = moved[slots]
+
+        writer = StepWriter(program, self._placements, self._tiling, descends=not self._reuses)
+        return replace(
+            sparse,
+            operands=operands,
+            scalars=np.concatenate(self._scalars),
+            parameters=np.concatenate(self._parameters, axis=1),
+            outputs=moved[results],
+            maxima=moved[sparse.maxima[sparse.maxima >= 0]],
+            slots=slot_count,
+            tiles=writer.finish(self._read_ports(slots_used), first_tiled_slot),
+        )
+
+    def _own(self, tensor: int, slots: Ints, chosen: Flags | slice) -> None:
+        self._owner[slots] = tensor
+        self._entries.append((tensor, slots, chosen))
+
+    def _laid_out(self, number: int) -> Placement:
+        """Return a tensor's strides, and its place if that is not a buffer's."""
+        program = self._program
+        op = program.ops[number]
+        if isinstance(op, Contraction):
+            left, right = oriented(program, self._placements, op, self._tiling)
+            sides = ordered_sides(program, op, self._placements[left], self._placements[right])
+            batch, rows, columns, _ = dense_loops(sides, program.sizes)
+            return Placement(strides_of(batch + rows + columns, program.sizes))
+        strides = strides_of(op.axes, program.sizes)
+        if isinstance(op, Indicators):
+            return Placement(strides, FIRST_INDICATOR + int(program.state_offsets[op.variable]))
+        if not isinstance(op, TableLeaf):
+            return Placement(strides)
+        if not op.axes and op.parameters is None and op.values == 1:
+            return Placement(strides, ONE)
+        return Placement(strides, self._add_scalars(op), in_scalars=True)
+
+    def _add_scalars(self, table: TableLeaf) -> int:
+        first = self._scalar_count
+        values = table.values.ravel()
+        if table.parameters is not None:
+            indices = table.parameters.ravel()
+            positions = np.flatnonzero(indices >= 0)
+            self._parameters.append(np.stack([first + positions, indices[positions]]))
+        self._scalars.append(values)
+        self._scalar_count += len(values)
+        return first
+
+    def _place(self, first_slot: int, owners: Ints, times: Ints) -> tuple[int, int]:
+        """Give each tensor a buffer. Sparse values use the `owners` at these `times`; op p runs at time 2p + 1.
+
+        Return the slot after the last region if no slot is reused, and the number of slots.
+        """
+        program = self._program
+        entries = stored_entries(program)
+        entries[-1] = 0
+        born = 2 * np.arange(len(entries)) + 1
+        last_read = born.copy()
+        for number, op in enumerate(program.ops):
+            if not isinstance(op, Region):
+                last_read[list(op.operands)] = 2 * number + 1
+        is_tensor = owners != _NO_TENSOR
+        np.minimum.at(born, owners[is_tensor], times[is_tensor].astype(np.int64))
+        np.maximum.at(last_read, owners[is_tensor], times[is_tensor].astype(np.int64))
+        last_read[[isinstance(op, Scale) or not self._reuses for op in program.ops]] = 2 * len(entries)
+        is_region = np.array([isinstance(op, Region) for op in program.ops])
+        if not self._reuses:
+            born[is_region] = -1
+        firsts, count = allocate(entries, born, last_read)
+        if first_slot + count > MOST_SLOTS:
+            raise TooLarge(f"a row may hold at most {MOST_SLOTS:,} values, and this one needs {first_slot + count:,}.")
+        for number in np.flatnonzero(entries).tolist():
+            self._placements[number].first = first_slot + int(firsts[number])
+        return first_slot + int(entries[is_region].sum()), first_slot + count
+
+    def _read_ports(self, slots: Ints) -> dict[int, Pattern]:
+        """Return the entries of each port that are among these slots."""
+        program = self._program
+        is_read = np.zeros(self._sparse.slots, bool)
+        is_read[slots] = True
+        firsts = FIRST_INDICATOR + program.port_offsets
+        return {
+            port: is_read[first:last].reshape(program.shape(program.ops[port].axes))
+            for port, first, last in zip(program.ports, firsts, firsts[1:], strict=False)
+        }
+
+
+def _each_scaled_start(values: Ints) -> Ints:
+    """Return for each scaled term the position of its value's first one."""
+    return np.repeat(values[:, 0] + 1 + 2 * values[:, 1], values[:, 2])
+
+
+def _mostly_tables_by_vectors(program: TensorProgram) -> bool:
+    """Tell whether most products are those of a table and a vector, as a hidden tree's are."""
+    shared = 0
+    for op in program.ops:
+        if isinstance(op, Contraction | SumRows):
+            tables = (operand for operand in op.operands if isinstance(program.ops[operand], TableLeaf))
+            products = program.size(op.axes + op.summed)
+            shared += products if any(program.entries(table) == products for table in tables) else -products
+    return shared > 0
