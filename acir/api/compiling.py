@@ -1,6 +1,6 @@
 """`acir.compile`: from any model to its kernel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial, singledispatch
 from typing import Any, overload
@@ -16,10 +16,9 @@ from acir.frontends.builders.expression import Expression
 from acir.frontends.networks.foreign import as_model
 from acir.inference.encodings import CHOICES
 from acir.inference.lowerings.circuit import CircuitLowering
+from acir.inference.lowerings.dense import DenseLowering
 from acir.inference.lowerings.formula import Effort, FormulaLowering, VtreeChoice
-from acir.inference.lowerings.hidden_tree import HiddenTreeLowering
 from acir.inference.lowerings.logistic import LogisticLowering
-from acir.inference.lowerings.mixture import MixtureLowering
 from acir.inference.lowerings.network import NetworkLowering
 from acir.inference.lowerings.probabilistic import ProbabilisticLowering
 from acir.inference.machine import Machine
@@ -142,16 +141,15 @@ def _(formula: Formula, options: _Options) -> FormulaKernel:
 
 
 @_kernel_for.register
-def _(model: ProbabilisticCircuit | HiddenTree | Mixture, options: _Options) -> ProbabilisticKernel:
-    def lower(part: Any) -> ProbabilisticLowering:
-        return lowerings[type(part)](part, options.passes, options.machine)
+def _(model: ProbabilisticCircuit, options: _Options) -> ProbabilisticKernel:
+    lowering = ProbabilisticLowering(model, options.passes, options.machine)
+    return ProbabilisticKernel(lowering, options.recompile, options.observable, options.targets)
 
-    lowerings: dict[type, Callable[..., ProbabilisticLowering]] = {
-        ProbabilisticCircuit: ProbabilisticLowering,
-        HiddenTree: HiddenTreeLowering,
-        Mixture: partial(MixtureLowering, lower=lower),
-    }
-    return ProbabilisticKernel(lower(model), options.recompile, options.observable, options.targets)
+
+@_kernel_for.register
+def _(model: HiddenTree | Mixture, options: _Options) -> ProbabilisticKernel:
+    lowering = DenseLowering(model, options.passes, options.machine)
+    return ProbabilisticKernel(lowering, options.recompile, options.observable, options.targets)
 
 
 @_kernel_for.register

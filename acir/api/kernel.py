@@ -83,18 +83,17 @@ class Kernel(Portable):
         )
 
     def __repr__(self) -> str:
-        size = "case by case" if self.stats.edges is None else f"{self.stats.edges:,} edges"
-        return f"<Kernel: {len(self.variables):,} variables, {size}>"
+        return f"<Kernel: {len(self.variables):,} variables, {self.lowering.summary() or 'case by case'}>"
 
     @property
     def circuit(self) -> Circuit:
-        """The optimised circuit for P(evidence)."""
+        """The optimised circuit for P(evidence). A large model's is written out now, or refused with `TooLarge`."""
         if self.lowering.main is None:
             raise TooLarge(
                 "there is no circuit for all evidence: each case is answered on its own. For one, declare fewer "
                 "variables observable (observable=, --observable) and fewer targets (targets=, --target)."
             )
-        return self.lowering.main.ir  # type: ignore[no-any-return]
+        return self.lowering.whole_circuit()
 
     @cached_property
     def stats(self) -> Stats:
@@ -247,7 +246,8 @@ class Kernel(Portable):
 
     def non_negative_circuit(self) -> Circuit:
         """Return a circuit for P(evidence) over the observable variables and the targets, without any subtraction."""
-        circuit = self.lowering.standalone(Request(LOG_PROB, self.targets), self.lowering.machine, until="check").ir
+        request = Request(LOG_PROB, self.targets)
+        circuit = self.lowering.standalone(request, self.lowering.machine, until="check", whole=True).circuit
         return require(circuit, Property.NON_NEGATIVE, "an .ac file")
 
     def memory(self, query: str = "marginals") -> dict[str, int]:

@@ -27,7 +27,7 @@ class LogisticKernel(Portable):
     """
 
     def __init__(self, lowering: LogisticLowering, recompile: Recompile) -> None:
-        self._lowering = lowering
+        self.lowering = lowering
         self._recompile = recompile
         self._device = lowering.machine.device
         self.model = lowering.model
@@ -44,9 +44,9 @@ class LogisticKernel(Portable):
         with self._device.active():
             cases = self._encode(self._device.adopt(inputs))
             arrays = namespace(cases.table)
-            results = self._lowering.router.run(cases)
+            results = self.lowering.router.run(cases)
             satisfied = results.log_prob[:, None] > -math.inf
-            outputs = arrays.where(satisfied, results.out + arrays.asarray(self._lowering.addends[-1]), 0.0)
+            outputs = arrays.where(satisfied, results.out + arrays.asarray(self.lowering.addends[-1]), 0.0)
             outputs = outputs + arrays.asarray(self.model.bias)
             return outputs[0] if cases.single else outputs  # type: ignore[no-any-return]
 
@@ -64,7 +64,7 @@ class LogisticKernel(Portable):
         """Describe what answers which rows, and each stage and pass that runs, with the size that it leaves."""
         choice("query", query, ["predict"])
         with self._device.active():
-            return "\n".join(self._lowering.router.explain())
+            return "\n".join(self.lowering.router.explain())
 
     def save(self, path: PathLike) -> None:
         """Write `model` as `.acir` or `.circuit`, or its vtree as `.vtree`."""
@@ -76,7 +76,7 @@ class LogisticKernel(Portable):
     def _encode(self, inputs: Evidence) -> Cases:
         """In the binary schema, if the inputs are all 0 or 1."""
         whole = hasattr(type(inputs), "__dlpack__") and inputs.dtype.kind in "biu"
-        cases = encode(self._lowering.binary if whole else self.schema, inputs)
+        cases = encode(self.lowering.binary if whole else self.schema, inputs)
         table = cases.part(slice(None))
         if (missing := ~observed(cases.schema, table)).any():
             row, column = np.argwhere(to_host(missing))[0]
@@ -85,7 +85,7 @@ class LogisticKernel(Portable):
                 "needs them all. For partial evidence, use acir.expectation with a distribution."
             )
         if not whole and on_host(table) and ((table == 0) | (table == 1)).all():
-            return replace(cases, schema=self._lowering.binary)
+            return replace(cases, schema=self.lowering.binary)
         return replace(cases, checked=True)
 
 

@@ -1,5 +1,6 @@
 """`acir info`."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from functools import singledispatch
 from typing import Any
@@ -31,7 +32,10 @@ def describe(options: ModelOptions, explain: bool = False, task: str | None = No
 
 
 def _facts(model: Model, kernel: Kernel | LogisticKernel) -> dict[str, Any]:
-    circuit = None if kernel.stats.edges is None or isinstance(model, HiddenTree | Mixture) else kernel.circuit
+    circuit = None
+    if not isinstance(model, HiddenTree | Mixture):
+        with suppress(TooLarge):
+            circuit = kernel.circuit
     facts: dict[str, Any] = {
         "name": "circuit",
         "variables": len(kernel.variables),

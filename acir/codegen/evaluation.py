@@ -36,14 +36,26 @@ class Evaluation(ABC, Generic[S]):
     def slot_index(self, element: Value) -> Value:
         """Where in `slots` the first lane keeps this element of its row. The other lanes follow it."""
 
+    def slot_distance(self, elements: Value) -> Value:
+        """How far apart in `slots` a lane keeps two elements that are so many apart."""
+        return elements * self.code.function.lanes
+
     def walk(
-        self, runs: Buffer, count: Value, visit: Callable[[Value, Count, Count], None], backwards: bool = False
+        self,
+        runs: Buffer,
+        count: Value,
+        visit: Callable[[Value, Count, Count], None],
+        backwards: bool = False,
+        first: tuple[Count, Count] = (0, 0),
     ) -> None:
-        """Call `visit` as `compute` is called, for every value in order. One backwards starts where the last ended."""
+        """Call `visit` as `compute` is called, for every value in order. One backwards starts where the last ended.
+
+        Forwards, it may start at a `first` run, which has this position in the operands.
+        """
         code = self.code
         if not backwards:
-            self._position = code.local(0)
-        with code.loop(0, count) as run:
+            self._position = code.local(first[1])
+        with code.loop(first[0], count) as run:
             pairs, scaled, values = code.record(runs, count - run - 1 if backwards else run, 3)
             start, length = code.get(self._position), ((pairs + scaled) * 2 + 1) * values
             code.set(self._position, start - length if backwards else start + length)
@@ -108,18 +120,25 @@ class Evaluation(ABC, Generic[S]):
         return self.numbers.inexact(self.code.load(self.scalars, index), roundings)
 
     def _indices(self, slot: Value) -> list[Value]:
-        return [self.slot_index(slot * self.numbers.parts + part) for part in range(self.numbers.parts)]
+        parts = self.numbers.parts
+        return [self.slot_index(slot if parts == 1 else slot * parts + part) for part in range(parts)]
 
-    def load(self, slot: Value, lane: Value | None = None) -> Number:
-        """Load a slot's value in every lane, or in one."""
+    def _distance(self, slots: Value | None) -> Value | None:
+        parts = self.numbers.parts
+        return None if slots is None else self.slot_distance(slots if parts == 1 else slots * parts)
+
+    def load(self, slot: Value, lane: Value | None = None, beyond: Value | None = None) -> Number:
+        """Load the value in a slot, or so many slots `beyond` it: in every lane, or in one."""
+        distance = self._distance(beyond)
         if lane is None:
-            return tuple(self.code.load(self.slots, index, varying=True) for index in self._indices(slot))
-        return tuple(self.code.load(self.slots, index + lane) for index in self._indices(slot))
+            return tuple(self.code.load(self.slots, index, True, distance) for index in self._indices(slot))
+        return tuple(self.code.load(self.slots, index + lane, False, distance) for index in self._indices(slot))
 
-    def store(self, slot: Value, number: Number) -> None:
-        """Store a number in a slot."""
+    def store(self, slot: Value, number: Number, beyond: Value | None = None) -> None:
+        """Store a number in a slot, or so many slots `beyond` it."""
+        distance = self._distance(beyond)
         for index, part in zip(self._indices(slot), self.numbers.normalise_for_store(number), strict=True):
-            self.code.store(self.slots, index, part, varying=True)
+            self.code.store(self.slots, index, part, True, distance)
 
     def variable(self, initial: Number, varying: bool) -> list[Local]:
         """Make a local variable that holds a number."""

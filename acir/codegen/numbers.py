@@ -1,14 +1,16 @@
 """Number formats, each defined once on kernel primitives.
 
-`Plain` is float64, and marks the rows that may have left its range. `Wide` adds a separate exponent, and has no range
-to leave. It scales by powers of two only, so both formats round alike. `Plain32` and `Wide32` are the same on float32.
+`Plain` is float64, and marks the rows that may have left its range. A tiled tensor stays in that range for longer, by
+a power of two for each row. `Wide` adds a separate exponent to each number, and has no range to leave. Scaling by
+powers of two is exact, so both formats round alike. `Plain32` and `Wide32` are the same on float32.
 These hold numbers that are not negative; `Signed` and `SignedWide` hold any. `Bounded` is for circuits that
 subtract, and carries an error bound. Whatever the format, a kernel takes float64 and gives float64.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -68,6 +70,8 @@ class NumberFormat(Semiring):
     """Real numbers, which also compare, divide and have logarithms."""
 
     description: ClassVar[str]
+    is_scaled: ClassVar[bool] = False
+    """Whether a tiled tensor takes a power of two for each row, to stay within range."""
 
     @abstractmethod
     def exponential(self, logarithm: Value) -> Number:
@@ -93,6 +97,35 @@ class NumberFormat(Semiring):
     def needs_recompute(self) -> Value:
         """Whether the results of `ratio` and `log` since `begin_rows` may be wrong, lane by lane."""
 
+    @abstractmethod
+    def reciprocal(self, number: Number) -> Number:
+        """One divided by a settled number that is not zero."""
+
+    def accumulate(self, total: Number | None, left: Number, right: Number, maximising: bool) -> Number:
+        """Take one more product into a sum or a maximum, which has none so far if it is None."""
+        if not maximising:
+            return self.multiply(left, right) if total is None else self.multiply_add(left, right, total)
+        # Starting from zero drops a NaN at once. That is right: it is an overflow times an exact zero.
+        best = total or self.constant(0.0)
+        product = self.multiply(left, right)
+        return self.choose(self.exceeds(product, best), product, best)
+
+    def checked_together(self) -> AbstractContextManager[None]:
+        """Within this, the checks of stored numbers do not wait for those before it."""
+        return nullcontext()
+
+    def scale_for(self, largest: Number) -> Number:
+        """The scale of a tensor with this largest entry."""
+        return self.constant(1.0)
+
+    def exponent(self, scale: Number) -> Value:
+        """The exponent of a scale, as a float64."""
+        return self.builder.literal(0.0, Type.FLOAT64)
+
+    def power_of_two(self, exponent: Value) -> Number:
+        """The scale with this exponent. If the format cannot hold it, storing it marks the row."""
+        return self.constant(1.0)
+
     def shares(self, whole: Number) -> Callable[[Number], Value]:
         """`ratio` for several parts of a whole that is not settled; but 0 if that is zero."""
         return lambda part: self.builder.select(whole[0] > 0.0, self.ratio(part, whole), 0.0)
@@ -116,6 +149,7 @@ class Plain(NumberFormat):
 
     description = "float64"
     parts = 1
+    is_scaled = True
     FLOOR = 2.0**-510
 
     _smallest: Local
@@ -143,10 +177,32 @@ class Plain(NumberFormat):
 
     def normalise_for_store(self, number: Number) -> Number:
         # The float just below; for zero that is a NaN, which the comparison passes over.
-        below = (number[0].bitcast(_LAYOUTS[self.type].bits) - 1).bitcast(self.type)
-        smallest = self.builder.get(self._smallest)
-        self.builder.set(self._smallest, self.builder.select(below < smallest, below, smallest))
+        self._note((number[0].bitcast(_LAYOUTS[self.type].bits) - 1).bitcast(self.type))
         return number
+
+    @contextmanager
+    def checked_together(self) -> Iterator[None]:
+        outer = self._smallest
+        self.begin_rows()
+        yield
+        inner = self.builder.get(self._smallest)
+        self._smallest = outer
+        self._note(inner)
+
+    def reciprocal(self, number: Number) -> Number:
+        return (self.constant(1.0)[0] / number[0],)
+
+    def scale_for(self, largest: Number) -> Number:
+        is_usable = (largest[0] > 0.0) & (largest[0] < math.inf)
+        return self.power_of_two(self.builder.select(is_usable, self.exponent(largest) * -1.0, 0.0))
+
+    def exponent(self, scale: Number) -> Value:
+        return _split(self.builder, *_widen(scale))[1]
+
+    def power_of_two(self, exponent: Value) -> Number:
+        bound = 1 - math.log2(self.FLOOR)
+        self.flag_unless(exponent < bound)
+        return self.lift(_power_of_two(self.builder, _maximum(self.builder, exponent, -bound)))
 
     def ratio(self, part: Number, whole: Number) -> Value:
         self._check_finite(whole[0])
@@ -167,9 +223,14 @@ class Plain(NumberFormat):
         return self.builder.get(self._smallest) < self.FLOOR
 
     def _check_finite(self, value: Value) -> None:
-        self._flag_unless(value < math.inf)
+        self.flag_unless(value < math.inf)
 
-    def _flag_unless(self, condition: Value) -> None:
+    def _note(self, stored: Value) -> None:
+        smallest = self.builder.get(self._smallest)
+        self.builder.set(self._smallest, self.builder.select(stored < smallest, stored, smallest))
+
+    def flag_unless(self, condition: Value) -> None:
+        """Mark the rows in which a condition does not hold."""
         self.builder.set(self._smallest, self.builder.select(condition, self.builder.get(self._smallest), 0.0))
 
 
@@ -215,6 +276,9 @@ class Wide(NumberFormat):
 
     def log(self, number: Number) -> Value:
         return _log(self.builder, *_widen(number))
+
+    def reciprocal(self, number: Number) -> Number:
+        return self.builder.literal(1.0, self.type) / number[0], number[1] * -1.0
 
     def begin_rows(self) -> None:
         pass
@@ -275,7 +339,7 @@ class Signed(Plain):
         return number[0]
 
     def log(self, number: Number) -> Value:
-        self._flag_unless(_magnitude(number[0]) < 1 / self.FLOOR)  # So that its reciprocal is a normal number.
+        self.flag_unless(_magnitude(number[0]) < 1 / self.FLOOR)  # So that its reciprocal is a normal number.
         return super().log((_magnitude(number[0]),))
 
 
@@ -346,7 +410,7 @@ class Bounded(Plain):
 
     def _checked(self, number: Number) -> Value:
         value, error = number
-        self._flag_unless((error < value * self.TOLERANCE) | error.equals(0.0))
+        self.flag_unless((error < value * self.TOLERANCE) | error.equals(0.0))
         return _magnitude(value)
 
 
@@ -382,6 +446,9 @@ Formats = tuple[type[NumberFormat], ...]
 
 PRECISIONS: dict[str, Formats] = {"float64": (Plain, Wide), "float32": (Plain32, Wide32, Wide)}
 """The formats to try in turn. Each takes the rows that the one before marked, and the last marks none."""
+
+TILED_PRECISIONS: dict[str, Formats] = {"float64": (Plain, Wide), "float32": (Plain32, Plain, Wide)}
+"""The same for a program with tiles, whose scales let float64 take most rows in the memory that `Wide32` would."""
 
 
 class _Layout(NamedTuple):

@@ -9,9 +9,10 @@ import numpy as np
 
 from acir.codegen.numbers import Formats, NumberFormat
 from acir.codegen.tasks import QueryCode
-from acir.ir import Circuit, Variable
+from acir.ir import TensorProgram, Variable
 from acir.ir.variable import LOG_ROOT_TAU, continuous, gaussian_table, state_offsets
 from acir.lowering.schedule import FIRST_INDICATOR, Schedule
+from acir.lowering.tiles.tables import TILED_PRODUCTS_PER_TERM, Tiling
 from acir.support.arrays import Floats, Ints, starts
 
 Arguments = dict[str, Any]
@@ -64,6 +65,19 @@ class Program:
             **self.arguments(None, self.gaussians),
         }
 
+    def tile_tables(self, steps: Ints) -> Arguments:
+        """Return the further tables for a program with tiles, given the mapping's `steps`."""
+        tiles = self.schedule.tiles
+        assert tiles is not None
+        counts = np.array([len(steps), *tiles.scales, len(tiles.descents), tiles.first_tiled_slot], np.int32)
+        own = {"blocks": tiles.blocks, "offsets": tiles.offsets, "descents": tiles.descents}
+        return {"steps": steps, "tile_counts": counts, **own}
+
+    @property
+    def tiling(self) -> Tiling | None:
+        """The largest tile, if there are any."""
+        return None if self.schedule.tiles is None else self.schedule.tiles.tiling
+
     def arguments(self, parameters: Floats | None, gaussians: Floats | None = None) -> Arguments:
         """Return what a call takes to run with other values of the circuit's parameters, or with other Gaussians."""
         scalars = np.append(self.schedule.scalars, self.roundings)
@@ -80,12 +94,17 @@ class Program:
         """The memory that the tables take."""
         steps = self.schedule
         tables = steps.runs, steps.operands, steps.scalars, self.inputs, self.reals, self.results
-        return sum(table.nbytes for table in tables) + 24 * len(self.gaussians)
+        return (
+            sum(table.nbytes for table in tables)
+            + 24 * len(self.gaussians)
+            + (steps.tiles.nbytes if steps.tiles else 0)
+        )
 
     @property
     def stack_entries(self) -> int:
-        """A descent holds at most one slot for each layer, and the two operands of the last."""
-        return self.schedule.layers + 2 if self.query.descends else 0
+        """A descent holds at most one slot for each layer or tiled step, and the two operands of the last."""
+        tiles = self.schedule.tiles
+        return self.schedule.layers + (len(tiles.steps) if tiles else 0) + 2 if self.query.descends else 0
 
     @property
     def row_bytes(self) -> int:
@@ -99,11 +118,13 @@ class Program:
     @cached_property
     def cost(self) -> int:
         """Roughly the operations for one row."""
-        return self.schedule.terms + int(self.inputs[:, 3].sum()) + 20 * len(self.gaussians) + self.width + 20
+        tiles = self.schedule.tiles
+        terms = self.schedule.terms + (int(tiles.products.sum()) // TILED_PRODUCTS_PER_TERM if tiles else 0)
+        return terms + int(self.inputs[:, 3].sum()) + 20 * len(self.gaussians) + self.width + 20
 
 
 def link(
-    circuit: Circuit,
+    program: TensorProgram,
     schedule: Schedule,
     layout: ResultLayout,
     query: QueryCode,
@@ -111,29 +132,29 @@ def link(
     precision: str,
     roundings: int,
 ) -> Program:
-    """Tie a circuit's schedule to rows that have the given `columns`, and to a query's results."""
-    own_columns = columns_of(circuit, columns)
-    is_real = continuous(circuit.variables)
-    first_slots = FIRST_INDICATOR + circuit.state_offsets[:-1]
-    states = np.diff(circuit.state_offsets)
+    """Tie a tensor program's schedule to rows that have the given `columns`, and to a query's results."""
+    own_columns = columns_of(program, columns)
+    is_real = continuous(program.variables)
+    first_slots = FIRST_INDICATOR + program.state_offsets[:-1]
+    states = np.diff(program.state_offsets)
     inputs = np.stack([own_columns, state_offsets(columns)[own_columns], first_slots, states], axis=1)[~is_real]
     value_columns = len(columns) + 2 * starts(continuous(columns))[own_columns[is_real]]
     reals = np.stack([value_columns, starts(states[is_real])[:-1], first_slots[is_real], states[is_real]], axis=1)
     return Program(
         query=query,
-        formats=query.number_formats(precision, subtracts=roundings > 0),
+        formats=query.number_formats(precision, subtracts=roundings > 0, tiled=schedule.tiles is not None),
         roundings=roundings,
         schedule=schedule,
         inputs=inputs.astype(np.int32),
         reals=reals.astype(np.int32),
-        gaussians=gaussian_table(circuit.variables)[np.repeat(is_real, states)],
+        gaussians=gaussian_table(program.variables)[np.repeat(is_real, states)],
         results=layout.table.astype(np.int32, copy=False),
         columns=query.row_width(columns),
         width=layout.width,
     )
 
 
-def columns_of(circuit: Circuit, columns: Sequence[Variable]) -> Ints:
-    """Return the position among the `columns` of each of a circuit's variables."""
+def columns_of(program: TensorProgram, columns: Sequence[Variable]) -> Ints:
+    """Return the position among the `columns` of each of a tensor program's variables."""
     column_of = {variable.name: column for column, variable in enumerate(columns)}
-    return np.array([column_of[variable.name] for variable in circuit.variables], np.int64)
+    return np.array([column_of[variable.name] for variable in program.variables], np.int64)

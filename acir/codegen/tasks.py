@@ -31,13 +31,17 @@ class QueryCode(ABC):
     """A row ends in so many random int32. Neighbouring rows then often differ in nothing else."""
     descends: ClassVar[bool] = False
     """Whether the closing tasks walk down from the root, and so need a stack, and every value to keep its slot."""
+    has_sums: ClassVar[bool] = True
+    has_maxima: ClassVar[bool] = False
+    sums_rows: ClassVar[bool] = False
+    """Whether rows have weights, and the program adds numbers up over them."""
 
     @abstractmethod
     def row_width(self, columns: Sequence[Variable]) -> int:
         """Return how many numbers a row has, for evidence on these variables."""
 
     @abstractmethod
-    def number_formats(self, precision: str, subtracts: bool) -> Formats:
+    def number_formats(self, precision: str, subtracts: bool, tiled: bool) -> Formats:
         """Return the number formats to try in turn."""
 
     @abstractmethod
@@ -50,4 +54,4 @@ class QueryCode(ABC):
 
     def maximises(self, writer: Any, at: Value) -> bool | Value:
         """Tell whether the value at this position of the operands is a maximum, and not a sum."""
-        return False
+        return self.has_maxima

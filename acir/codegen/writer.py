@@ -1,8 +1,9 @@
 """Write a generated kernel for any query, apart from how a device shares out the work.
 
 A generated kernel knows nothing of any model: its tables are arguments, so one piece of machine code serves them all.
-For each row it runs the query's opening tasks, computes the schedule's values, and runs the closing tasks. A backend's
-*mapping* shares that work out, among the lanes of a vector or the threads of a GPU. So a query runs on every device.
+For each row it runs the query's opening tasks, computes the schedule's values and tiles, and runs the closing tasks.
+A backend's *mapping* shares that work out, among the lanes of a vector or the threads of a GPU. So a query runs on
+every device.
 """
 
 from abc import abstractmethod
@@ -12,8 +13,10 @@ from functools import partial
 from acir.codegen.evaluation import Count, Evaluation
 from acir.codegen.numbers import Number, NumberFormat
 from acir.codegen.tasks import QueryCode, RowTask
+from acir.codegen.tiles import TileCode
 from acir.ir.kernel import Builder, Type, Value
 from acir.lowering.schedule import ONE
+from acir.lowering.tiles.tables import Tiling
 
 
 class KernelWriter(Evaluation[NumberFormat]):
@@ -29,7 +32,7 @@ class KernelWriter(Evaluation[NumberFormat]):
     row: Value
     """The row of each lane, which the mapping sets before it writes a task."""
 
-    def __init__(self, code: Builder, query: QueryCode, numbers: type[NumberFormat]) -> None:
+    def __init__(self, code: Builder, query: QueryCode, numbers: type[NumberFormat], tiling: Tiling | None) -> None:
         self.code = code
         self.query = query
         self.numbers = numbers(code)
@@ -53,6 +56,7 @@ class KernelWriter(Evaluation[NumberFormat]):
         self.run_count, self.layer_count, self.slot_count, self.stack_entries = code.record(counts, 1, 4)
         self.scalar_count, self.real_count = code.record(counts, 4, 2)
         self.roundings = code.load(self.scalars, self.scalar_count)
+        self.tiles = None if tiling is None else TileCode(self, tiling)
         self.opening = [RowTask(1, _store_one), *query.opening(self)]
         self.closing = [RowTask(1, _report_log_prob), *query.closing(self)]
 
@@ -63,6 +67,14 @@ class KernelWriter(Evaluation[NumberFormat]):
     @abstractmethod
     def each_row(self) -> AbstractContextManager[tuple[Value, Value]]:
         """Repeat a block for each row in flight, for work whose path depends on the row. Gives its lane and row."""
+
+    def share_row(self, root: Value, target: Value) -> None:
+        """Store the row's weight divided by the root. Only a mapping that can sum over rows has this."""
+        raise NotImplementedError
+
+    def sum_rows(self, scalar: Value, number: Number) -> None:
+        """Add a number, times this scalar, to the scalar's sum over the rows. The same mappings have this."""
+        raise NotImplementedError
 
     def output(self, number: Value | int) -> Number:
         """Load one of the circuit's outputs. The first is the root."""
@@ -87,13 +99,7 @@ class KernelWriter(Evaluation[NumberFormat]):
             write(maximises)
 
     def _accumulate(self, total: Number | None, left: Number, right: Number) -> Number:
-        numbers = self.numbers
-        if not self._maximising:
-            return super()._accumulate(total, left, right)
-        # Starting from zero drops a NaN at once. That is right: it is an overflow times an exact zero.
-        best = total or numbers.constant(0.0)
-        product = numbers.multiply(left, right)
-        return numbers.choose(numbers.exceeds(product, best), product, best)
+        return self.numbers.accumulate(total, left, right, self._maximising)
 
 
 def _store_one(writer: KernelWriter, _: Value) -> None:
@@ -101,4 +107,5 @@ def _store_one(writer: KernelWriter, _: Value) -> None:
 
 
 def _report_log_prob(writer: KernelWriter, _: Value) -> None:
-    writer.code.scatter(writer.log_prob, writer.row, writer.numbers.log(writer.output(0)))
+    log = writer.numbers.log(writer.output(0))
+    writer.code.scatter(writer.log_prob, writer.row, log if writer.tiles is None else log - writer.tiles.log_scale())

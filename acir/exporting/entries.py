@@ -8,7 +8,7 @@ import numpy as np
 
 from acir.api.formula_kernel import FormulaKernel
 from acir.api.kernel import Kernel
-from acir.codegen.numbers import Wide
+from acir.codegen.numbers import Wide32
 from acir.codegen.program import Program
 from acir.errors import AcirError, ImpossibleEvidence, TooLarge, VerifyError
 from acir.inference.build import Request
@@ -113,7 +113,7 @@ class Interface:
         program = kernel.lowering.standalone(request, machine, until="link").ir
         formats = program.formats
         # In float32, only a density can need the last resort, which would double the workspace.
-        if formats[0].type is not Wide.type and not self.schema.reals:
+        if Wide32 in formats and not self.schema.reals:
             formats = formats[:-1]
         numbers = np.concatenate([program.schedule.scalars, [] if query.counts_models else self.weights])
         if not (formats := tuple(each for each in formats if each.holds(numbers))):

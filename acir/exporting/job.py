@@ -49,7 +49,7 @@ class KernelExportJob(ExportJob):
     def circuit(self) -> Circuit:
         lowering = self._kernel.lowering
         request = Request(WEIGHTED_COUNT if self._formula else LOG_PROB)  # A count's circuit has the multiplier.
-        return lowering.standalone(request, lowering.machine, until="check").ir  # type: ignore[no-any-return]
+        return lowering.standalone(request, lowering.machine, until="check", whole=True).circuit
 
     @property
     def weights(self) -> Mapping[str, Floats]:

@@ -8,10 +8,14 @@ import math
 from dataclasses import dataclass
 
 from acir.errors import TooLarge
-from acir.ir import Network, Plan
+from acir.ir import Network, Plan, TensorProgram
+from acir.lowering.to_tensors import program_of_plan
 from acir.lowering.writeout import count_edges
+from acir.passes.tensor.partition import may_tile
+from acir.passes.tensor.recompute import peak_entries
 from acir.queries.base import Query
 from acir.queries.log_prob import LOG_PROB
+from acir.queries.marginals import MARGINALS
 from acir.support.units import format_bytes, format_count
 
 _BYTES_PER_WRITTEN_EDGE = 48
@@ -20,6 +24,12 @@ _BYTES_PER_STATE = 400  # Its label, its indicator and its place in an answer.
 _BYTES_PER_ENTRY = 16  # The table, and the copy that a pass or the planner makes.
 _BYTES_PER_WORKED_ENTRY = 32  # Besides, while one table is compared with a noisy-or or narrowed.
 _MAX_COUNTED_PRODUCTS = 5 * 10**8  # Finding the zeros among more would take longer than a refusal should.
+_BYTES_PER_HELD_ENTRY = (
+    20  # In the widest number format, and a quarter more for the gaps between buffers and for tables.
+)
+_MOST_WRITTEN_TERMS = 1_500_000  # Beside tiles, more would take seconds to compile.
+
+_RAISE_LIMIT = " Or, if the machine has the memory, raise max_memory (--max-memory)."
 
 
 @dataclass(frozen=True)
@@ -46,15 +56,47 @@ class Budget:
         entries = format_count(sum(math.prod(factor.shape) for factor in network.factors))
         self.check_bytes(f"the network is too large: with {entries} entries in its tables, it", _table_bytes(network))
 
-    def check_plan(self, plan: Plan) -> None:
-        """Before writing a plan out. If it does not fit dense, it may fit without its zeros."""
-        price = plan.price
-        edges = min(price.edges, 10**300)
-        size, passing = edges * _BYTES_PER_WRITTEN_EDGE, price.largest * _BYTES_PER_DENSE_PRODUCT
-        if passing <= self.limit < size and price.products <= _MAX_COUNTED_PRODUCTS:
-            edges = count_edges(plan)
-            size = min(size, edges * _BYTES_PER_WRITTEN_EDGE + passing)
+    def check_plan(self, plan: Plan, tiled: bool = False) -> None:
+        """Refuse a plan that would not fit once it is written out; nor as tensors, if it may be `tiled`."""
+        if plan.price.edges * _BYTES_PER_WRITTEN_EDGE <= self.limit:
+            return
+        program = program_of_plan(plan)
+        as_tensors = _tensor_bytes(program) if tiled and may_tile(program) else math.inf
+        if as_tensors <= self.limit:
+            return
+        edges, size = self.written_size(program)
+        if as_tensors < size and size > self.limit:
+            work = f"{format_count(plan.price.products)} products"
+            raise self._refusal("the model", work, f"about {format_bytes(as_tensors)} to run", _RAISE_LIMIT)
         self._check("the circuit", edges, size)
+
+    def written_size(self, program: TensorProgram) -> tuple[int, int]:
+        """Return the edges and the bytes of writing a plan's program out. If dense does not fit, zeros are counted."""
+        steps = [(op.products(program.sizes), bool(op.summed or op.merged)) for _, op in program.contractions()]
+        edges = min(sum(products * (2 + sums) for products, sums in steps), 10**300)
+        size = edges * _BYTES_PER_WRITTEN_EDGE
+        passing = max((products for products, _ in steps), default=0) * _BYTES_PER_DENSE_PRODUCT
+        if passing <= self.limit < size and edges <= 3 * _MAX_COUNTED_PRODUCTS:
+            edges = count_edges(program)
+            size = min(size, edges * _BYTES_PER_WRITTEN_EDGE + passing)
+        return edges, size
+
+    def holds_tensors(self, program: TensorProgram) -> bool:
+        """Tell whether one row's forward pass fits, if every contraction that can be is tiled."""
+        return _tensor_bytes(program) <= self.limit
+
+    def most_written_terms(self, program: TensorProgram) -> int:
+        """Return how many terms the regions of a program may have, beside its tensors."""
+        spare = self.limit - _tensor_bytes(program)
+        return min(spare // (2 * 3 * MARGINALS.bytes_per_edge), _MOST_WRITTEN_TERMS)
+
+    def most_entries(self, program: TensorProgram) -> int:
+        """Return how many entries a program's tiled tensors may hold at once, for one row."""
+        return (self.limit - program.circuit.edges * _BYTES_PER_WRITTEN_EDGE) // _BYTES_PER_HELD_ENTRY
+
+    def check_tensors(self, program: TensorProgram) -> None:
+        """Refuse a query's program whose tiled tensors would not fit for one row, before its tables are made."""
+        self.check_bytes("this query", peak_entries(program) * _BYTES_PER_HELD_ENTRY)
 
     def check_query(self, query: Query, edges: int, splits_sums: bool = False) -> None:
         """Before turning a circuit into a program. Splitting its sums makes one more copy."""
@@ -72,16 +114,16 @@ class Budget:
     def beyond_reach(self, edges: float) -> TooLarge:
         """The error for a model of which only a lower bound was worth finding."""
         size = format_bytes(edges * _BYTES_PER_WRITTEN_EDGE)
-        return self._refusal("the circuit", f"{format_count(edges)} edges or more", f"at least {size}", "")
+        return self._refusal("the circuit", f"{format_count(edges)} edges or more", f"at least {size} to compile", "")
 
     def _check(self, job: str, edges: int, size: int) -> None:
         if size > self.limit:
-            more = " Or, if the machine has the memory, raise max_memory (--max-memory)."
-            raise self._refusal(job, f"{format_count(edges)} edges", f"about {format_bytes(size)}", more)
+            need = f"about {format_bytes(size)} to compile"
+            raise self._refusal(job, f"{format_count(edges)} edges", need, _RAISE_LIMIT)
 
     def _refusal(self, job: str, edges: str, size: str, more: str) -> TooLarge:
         return TooLarge(
-            f"{job} is too large: an estimated {edges}, which would take {size} to compile, and the memory budget "
+            f"{job} is too large: an estimated {edges}, which would take {size}, and the memory budget "
             f"is {format_bytes(self.limit)}. Declare which variables can be observed (observable=, --observable) and "
             f"which you ask about (targets=, --target), so that the rest can be pruned.{more}"
         )
@@ -90,3 +132,9 @@ class Budget:
 def _table_bytes(network: Network) -> int:
     entries = [math.prod(factor.shape) for factor in network.factors]
     return sum(entries) * _BYTES_PER_ENTRY + max(entries, default=0) * _BYTES_PER_WORKED_ENTRY
+
+
+def _tensor_bytes(program: TensorProgram) -> int:
+    """Return the memory for one row's forward pass in tiles. A gate's positive form is written out all the same."""
+    written = sum(3 * op.products(program.sizes) for _, op in program.contractions() if op.merged)
+    return peak_entries(program) * _BYTES_PER_HELD_ENTRY + written * _BYTES_PER_WRITTEN_EDGE

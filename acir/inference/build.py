@@ -6,7 +6,7 @@ from functools import singledispatch
 from typing import Any
 
 from acir.codegen.program import Program
-from acir.ir import Circuit, Formula, Network, Plan
+from acir.ir import Circuit, Formula, Network, Plan, TensorProgram
 from acir.lowering.schedule import Schedule
 from acir.passes import PassManager, Step
 from acir.queries.base import Query, Targets
@@ -34,18 +34,37 @@ class Build:
     encoding: str | None = None
     roundings: int = 0
 
+    @property
+    def circuit(self) -> Circuit:
+        """The circuit so far. For a tensor program, it is that of the regions."""
+        return self.ir.circuit if isinstance(self.ir, TensorProgram) else self.ir
+
+    @property
+    def has_tiles(self) -> bool:
+        """Whether the IR is a tensor program that is written out, but is more than its circuit."""
+        return isinstance(self.ir, TensorProgram) and not self.ir.is_one_region
+
+    def with_circuit(self, circuit: Circuit) -> "Build":
+        """Return the build with another circuit in place of `circuit`."""
+        return replace(self, ir=self.ir.with_circuit(circuit) if isinstance(self.ir, TensorProgram) else circuit)
+
     def then(self, name: str, ir: Any, size: str | None = None) -> "Build":
         """Return the build after one more step, which has given this IR."""
         return replace(self, ir=ir, record=(*self.record, (name, size or size_of(ir))))
 
     def through(self, passes: PassManager, run: Callable[[PassManager, Any], Any] = PassManager.run) -> "Build":
-        """Return the build after some passes, each of which is recorded."""
+        """Return the build after some passes, each of which is recorded.
+
+        Regions have the properties of the whole circuit only together with their tiles, so those are not checked.
+        """
         record = list(self.record)
 
         def note(step: Step) -> None:
             record.append((f"pass {step.pass_.name}", size_of(step.after)))
 
-        return replace(self, ir=run(passes.watched_by(note), self.ir), record=tuple(record))
+        checked = PassManager(passes.passes, check=False) if self.has_tiles else passes
+        result = run(checked.watched_by(note), self.circuit)
+        return replace(self.with_circuit(result), record=tuple(record))
 
 
 @dataclass(frozen=True)
@@ -88,13 +107,27 @@ def _(plan: Plan) -> str:
 
 
 @size_of.register
+def _(program: TensorProgram) -> str:
+    if program.is_one_region:
+        return size_of(program.circuit)
+    steps = [op for _, op in program.contractions()]
+    tiled = sum(op.tiled for op in steps)
+    parts = [f"{len(steps) - tiled:,} contractions"] * (tiled < len(steps))
+    parts += [f"{tiled:,} tiled contractions of {format_count(program.tiled_products)} products"] * (tiled > 0)
+    parts += [f"regions of {program.circuit.edges:,} edges"] * (program.circuit.edges > 0)
+    return ", ".join(parts)
+
+
+@size_of.register
 def _(circuit: Circuit) -> str:
     return f"{len(circuit):,} nodes, {circuit.edges:,} edges"
 
 
 @size_of.register
 def _(schedule: Schedule) -> str:
-    return f"{schedule.terms:,} terms in {schedule.layers:,} layers, on {schedule.slots:,} slots"
+    tiles = schedule.tiles
+    tiled = "" if tiles is None else f" and {tiles.products.sum():,} products in {len(tiles.blocks):,} blocks"
+    return f"{schedule.terms:,} terms in {schedule.layers:,} layers{tiled}, on {schedule.slots:,} slots"
 
 
 @size_of.register

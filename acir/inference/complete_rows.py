@@ -1,10 +1,12 @@
 """Give the complete rows of a table to bit-parallel flows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from acir.backends.cpu.flows import Flows
 from acir.codegen.bit_parallel import flow_program
@@ -39,19 +41,25 @@ def explain_flows(flows: Flows | None) -> list[str]:
 
 
 class CompleteRows(Method):
-    """Answers `log_prob` for the rows that miss no cell. The flows are made when enough such rows first come."""
+    """Answers `log_prob` for the rows that miss no cell. The flows are made when enough such rows first come.
+
+    With several `circuits`, the model is their mixture by these `weights`.
+    """
 
     ROWS = f"The complete rows of a table that has {_LEAST_ROWS} or more"
 
-    def __init__(self, circuit: Callable[[], Circuit], machine: Machine) -> None:
-        self._flows = Once(lambda: flows_for(circuit(), machine))
+    def __init__(
+        self, circuits: Sequence[Callable[[], Circuit]], machine: Machine, weights: ArrayLike = (1.0,)
+    ) -> None:
+        self._log_weights = np.log(weights)
+        self._flows = Once(lambda: _all_flows(circuits, machine))
 
     @property
     def nbytes(self) -> int:
-        return 0 if self._flows.if_made is None else self._flows.if_made.nbytes
+        return sum(flows.nbytes for flows in self._flows.if_made or ())
 
     def explain(self) -> list[str]:
-        return explain_flows(self._flows())
+        return [line for flows in self._flows() or [None] for line in explain_flows(flows)]  # type: ignore[list-item]
 
     def run(self, cases: Cases) -> Results | None:
         if cases.rows < _LEAST_ROWS or cases.schema.reals or cases.weights is not cases.schema.unit_weights:
@@ -59,11 +67,24 @@ class CompleteRows(Method):
         table = cases.part(slice(None))
         complete = table.min(axis=1) >= 0
         count = np.count_nonzero(complete)
-        flows = self._flows() if count >= _LEAST_ROWS else None
-        if flows is None:
+        if count < _LEAST_ROWS or not self._flows():
             return None
         own = replace(cases, table=table if count == cases.rows else table[complete], checked=True)
-        satisfied, sums = flows.run(own, np.log(flows.schedule.scalars)[:, None])
+        terms = []
+        for flows, log_weight in zip(self._flows(), self._log_weights, strict=True):
+            satisfied, sums = flows.run(own, np.log(flows.schedule.scalars)[:, None])
+            terms.append(np.where(satisfied, sums[:, 0] + log_weight, -math.inf))
         log_prob = np.full(cases.rows, math.nan)
-        log_prob[complete] = np.where(satisfied, sums[:, 0], -math.inf)
+        log_prob[complete] = reduce(np.logaddexp, terms)
         return Results(log_prob, np.empty((cases.rows, 0)))
+
+
+def _all_flows(circuits: Sequence[Callable[[], Circuit]], machine: Machine) -> list[Flows]:
+    """Return flows for each circuit, or none unless they suit them all."""
+    found = []
+    for circuit in circuits:
+        flows = flows_for(circuit(), machine)
+        if flows is None:
+            return []
+        found.append(flows)
+    return found

@@ -79,9 +79,14 @@ class Planner:
         self._after, self._budget, self.plans, self._chosen, self._observed = after, budget, plans, chosen, observed
 
     def plan(
-        self, network: Network, indicated: Collection[str], encoding: str, maximised: Collection[str] = ()
+        self,
+        network: Network,
+        indicated: Collection[str],
+        encoding: str,
+        maximised: Collection[str] = (),
+        tiled: bool = False,
     ) -> Encoded:
-        """One encoding's plan, which may be over the budget."""
+        """One encoding's plan, which may be over the budget. It is for a program that is `tiled`, or written out."""
         self._budget.check_tables(network)
         step = ExpandGates(self._budget.most_edges()) if encoding == TABLE else ENCODINGS[encoding]
         own = PassManager([]) if encoding != self._chosen else self._after
@@ -90,13 +95,18 @@ class Planner:
         tensors = tensors_of(encoded, indicated, helpers).narrowed().observing(self._observed)
         axes = [k for k, v in enumerate(encoded.variables) if v.name in maximised]
         try:
-            plan = find_plan(tensors.maximising(axes) if axes else tensors, self.plans)
+            plan = find_plan(tensors.maximising(axes) if axes else tensors, self.plans, tiled)
         except Hopeless as hopeless:
             raise self._budget.beyond_reach(3 * hopeless.products) from None
         return Encoded(plan, encoding if network.gates else None)
 
     def best(
-        self, network: Network, indicated: Collection[str], encodings: Sequence[str], maximised: Collection[str] = ()
+        self,
+        network: Network,
+        indicated: Collection[str],
+        encodings: Sequence[str],
+        maximised: Collection[str] = (),
+        tiled: bool = False,
     ) -> Encoded:
         """The plan to build: the smallest that fits the budget, with a handicap for rank-one."""
         found: list[Encoded] = []
@@ -105,7 +115,7 @@ class Planner:
             if encoding == TABLE and found and expanded_entries(network) > min(map(_cost, found)):
                 continue
             try:
-                found.append(self.plan(network, indicated, encoding, maximised))
+                found.append(self.plan(network, indicated, encoding, maximised, tiled))
             except TooLarge as refusal:
                 refusals.append(refusal)
             if encoding == RANK_ONE and not (
@@ -114,7 +124,7 @@ class Planner:
                 break
         for place, candidate in enumerate(sorted(found, key=_cost)):
             try:
-                self._budget.check_plan(candidate.plan)
+                self._budget.check_plan(candidate.plan, tiled)
             except TooLarge as refusal:
                 refusals.insert(place, refusal)
             else:

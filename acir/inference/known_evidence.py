@@ -12,7 +12,7 @@ import numpy as np
 from acir.evidence.cases import Cases, column_extremes
 from acir.evidence.labels import UNOBSERVED
 from acir.inference.router import Method
-from acir.ir import Circuit
+from acir.ir import TensorProgram
 from acir.runtime.executable import Results
 from acir.support.arrays import Flags, Ints
 from acir.support.bounded import BoundedCache
@@ -25,10 +25,16 @@ _EDGES_A_STATE = 30
 """What remains of a row's time however small its circuit gets, for each state: evidence, results and a few sums."""
 
 
-def repaying_rows(circuit: Circuit) -> float:
+def running_edges(program: TensorProgram) -> int:
+    """Return the edges of a circuit that would take about as long to run as a program."""
+    return program.circuit.edges + program.tiled_products
+
+
+def repaying_rows(program: TensorProgram) -> float:
     """Return how many rows could save the time of compiling again. Costs are in the time that running an edge takes."""
-    saved = circuit.edges - _EDGES_A_STATE * sum(len(variable.states) for variable in circuit.variables)
-    cost = min(100_000 * circuit.edges, 5 * 10**9) + 1500 * circuit.edges + 3 * 10**6 * len(circuit.variables)
+    edges = running_edges(program)
+    saved = edges - _EDGES_A_STATE * int(program.state_offsets[-1])
+    cost = min(100_000 * edges, 5 * 10**9) + 1500 * program.circuit.edges + 3 * 10**6 * len(program.variables)
     return cost / saved if saved > 0 else math.inf
 
 

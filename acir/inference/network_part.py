@@ -1,14 +1,16 @@
-"""The stages from a network to a circuit: for all evidence, for a table's pattern, or for a single case alike."""
+"""The stages from a network to a tensor program: for all evidence, for a table's pattern, or for a single case."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from acir.inference.build import Build, Request, Stage, size_of
 from acir.inference.encodings import RANK_ONE, Encoded
+from acir.inference.machine import Machine
 from acir.inference.pipeline import Source
+from acir.inference.tensor_stages import tensor_stages
 from acir.ir import Network, Variable
 from acir.lowering.roundings import most_roundings
-from acir.lowering.writeout import write_out
+from acir.lowering.to_tensors import program_of_plan
 from acir.passes import Absorb, PassManager, Prune
 
 
@@ -17,7 +19,7 @@ class NetworkPart(Source):
     """The `needed` variables of a network with their ancestors, which `plan` finds a contraction tree for.
 
     A `case` has the states of observed variables, which are absorbed into the tables first. `gate_levels` is the most
-    states that the child of any gate has.
+    states that the child of any gate has. Contractions may be tiled for the machine that it is `tiled_for`, if any.
     """
 
     variables: tuple[Variable, ...]
@@ -26,6 +28,7 @@ class NetworkPart(Source):
     plan: Callable[[Network], Encoded]
     case: Mapping[str, int] | None = None
     gate_levels: int = 0
+    tiled_for: Machine | None = None
 
     def lowering_stages(self, request: Request) -> list[Stage]:
         absorb = [] if self.case is None else [Stage.of("absorb the case", Absorb(self.case).run)]
@@ -33,7 +36,9 @@ class NetworkPart(Source):
             Stage.of("prune", Prune(self.needed).run),
             *absorb,
             Stage("plan", self._plan),
-            Stage("write out", self._write_out),
+            Stage("to tensors", lambda build: replace(build, ir=program_of_plan(build.ir))),
+            *tensor_stages(self.tiled_for),
+            Stage("count roundings", self._count_roundings),
         ]
 
     def _plan(self, build: Build) -> Build:
@@ -41,8 +46,8 @@ class NetworkPart(Source):
         gates = "" if encoded.encoding is None else f", with the gates as {encoded.encoding!r}"
         return replace(build.then("plan", encoded.plan, size_of(encoded.plan) + gates), encoding=encoded.encoding)
 
-    def _write_out(self, build: Build) -> Build:
-        circuit = write_out(build.ir)
-        # A constant of rank-one comes from a cumulative sum over the levels, and from its division by the total.
-        roundings = most_roundings(circuit, 2 * self.gate_levels) if build.encoding == RANK_ONE else 0
-        return replace(build.then("write out", circuit), roundings=roundings)
+    def _count_roundings(self, build: Build) -> Build:
+        """A constant of rank-one comes from a cumulative sum over the levels, and from its division by the total."""
+        if build.encoding != RANK_ONE or build.has_tiles:
+            return build
+        return replace(build, roundings=most_roundings(build.circuit, 2 * self.gate_levels))

@@ -283,7 +283,9 @@ class _Case:
         plan = partial(self._search, {names[k] for k in np.union1d(self.soft, indicated)}, query, limit)
         targets = tuple(names[k] for k in indicated) if query is MARGINALS else ()
         request = Request(LOG_PROB if query is MARGINALS and not targets else query, targets)
-        return NetworkPart(model.schema.variables, model.passes, needed, plan, case=observed), request
+        return NetworkPart(
+            model.schema.variables, model.passes, needed, plan, observed, tiled_for=model.machine
+        ), request
 
     def _search(self, indicated: set[str], query: Query, most_edges: int, network: Network) -> Encoded:
         budget = self.model.budget

@@ -11,9 +11,13 @@ from acir.errors import VerifyError
 from acir.inference.build import Build, Request, Stage, begin, size_of
 from acir.inference.equivalence import difference
 from acir.inference.machine import Machine
-from acir.ir import Circuit, Op, Property, Variable, require
-from acir.lowering.schedule import Reuse, schedule
+from acir.ir import Circuit, Op, Property, TensorProgram, Variable, require
+from acir.lowering.schedule import Reuse
+from acir.lowering.tiles.phases import with_own_nodes
+from acir.lowering.tiles.scheduling import schedule_program
 from acir.passes import Layerize, PassManager, SplitProducts, SplitSums
+from acir.passes.tensor.recompute import recompute
+from acir.passes.tensor.split_long_sums import split_long_sums
 from acir.queries.base import Query
 from acir.runtime.executable import ProgramExecutable
 from acir.support.plugins import blaming
@@ -26,7 +30,7 @@ class Source(ABC):
     passes: PassManager
 
     def lowering_stages(self, request: Request) -> list[Stage]:
-        """List the stages from the model to a circuit for P(evidence)."""
+        """List the stages from the model to a circuit for P(evidence), or to a tensor program that is written out."""
         return []
 
     def finishing_stages(self, request: Request) -> list[Stage]:
@@ -40,8 +44,9 @@ def stages(source: Source, request: Request, machine: Machine) -> list[Stage]:
         *source.lowering_stages(request),
         Stage("optimise", lambda build: build.through(source.passes)),
         *source.finishing_stages(request),
+        Stage("as tensors", _as_tensors),
         Stage("check", partial(_check, request.query, machine)),
-        Stage("transform", partial(_transform, request)),
+        Stage("transform", partial(_transform, request, machine)),
         Stage("split", partial(_split, machine)),
         Stage("layerize", partial(_layerize, machine)),
         Stage("schedule", partial(_schedule, request.query, machine)),
@@ -69,44 +74,68 @@ class ReadyCircuit(Source):
 
 
 def build_ready(
-    circuit: Circuit, request: Request, machine: Machine, columns: Sequence[Variable], until: str = "load"
+    circuit: Circuit | TensorProgram,
+    request: Request,
+    machine: Machine,
+    columns: Sequence[Variable],
+    until: str = "load",
 ) -> Build:
-    """Take a circuit that is already optimised through the rest of the pipeline."""
+    """Take a circuit or a program that is already written out and optimised through the rest of the pipeline."""
     return build(ReadyCircuit(tuple(columns), PassManager([], check=False)), request, machine, begin(circuit), until)
 
 
 def load_ready(
-    circuit: Circuit, request: Request, machine: Machine, columns: Sequence[Variable]
+    circuit: Circuit | TensorProgram, request: Request, machine: Machine, columns: Sequence[Variable]
 ) -> ProgramExecutable[Any]:
     """Return the executable that `build_ready` gives."""
     return build_ready(circuit, request, machine, columns).ir  # type: ignore[no-any-return]
 
 
+def _as_tensors(build: Build) -> Build:
+    """Make a model that has been a circuit so far the tensor program of one region."""
+    return replace(build, ir=TensorProgram.of(build.ir)) if isinstance(build.ir, Circuit) else build
+
+
 def _check(query: Query, machine: Machine, build: Build) -> Build:
     """Refuse a circuit that lacks what the query needs, or whose program would exceed the budget."""
-    circuit = build.ir
+    circuit = build.circuit
     machine.budget.check_query(query, circuit.edges, _splits_sums(machine))
     if not query.requires:
         return build
-    if len(circuit.outputs) != 1 or (not query.sums_before_maximising and (circuit.ops == Op.MAX).any()):
-        raise VerifyError(f"{query.name} needs a circuit of sums and products with one output: P(evidence).")
     needed = query.requires & ~Property.NON_NEGATIVE if build.roundings else query.requires
-    return build.then("check", require(circuit, needed, query.name), ", ".join(needed.labels))
+    if build.has_tiles and needed not in circuit.properties:
+        lacking = " and ".join((needed & ~circuit.properties).labels)
+        raise VerifyError(f"{query.name} needs a circuit that is {lacking}, and this model's is not.")
+    if build.ir.results != 1 or (not query.sums_before_maximising and (circuit.ops == Op.MAX).any()):
+        raise VerifyError(f"{query.name} needs a circuit of sums and products with one output: P(evidence).")
+    checked = build.with_circuit(require(circuit, needed, query.name))
+    return checked.then("check", checked.ir, ", ".join(needed.labels))
 
 
-def _transform(request: Request, build: Build) -> Build:
+def _transform(request: Request, machine: Machine, build: Build) -> Build:
+    query = request.query
+    if not query.takes_tiles:
+        return build.then(f"transform for {query.name}", TensorProgram.of(_transformed(request, build.circuit)))
+    forward = len(build.ir.ops)
+    build = build.then(f"transform for {query.name}", query.transform_tensors(build.ir, request.targets))
+    program = recompute(build.ir, forward, machine.budget.most_entries(build.ir)) if build.has_tiles else build.ir
+    return build if program is build.ir else build.then("recompute", program)
+
+
+def _transformed(request: Request, whole: Circuit) -> Circuit:
+    """Run a query's transform of the whole circuit, and check what it gives."""
     query = request.query
     with blaming(query):
-        circuit = query.transform(build.ir, request.targets)
-    if not isinstance(circuit, Circuit) or circuit.variables != build.ir.variables or not len(circuit.outputs):
+        circuit = query.transform(whole, request.targets)
+    if not isinstance(circuit, Circuit) or circuit.variables != whole.variables or not len(circuit.outputs):
         raise VerifyError(f"the transform of query {query.name!r} must return a circuit over the same variables.")
-    if not query.descends and (circuit.ops == Op.MAX).any():
+    if (circuit.ops == Op.MAX).any():
         raise VerifyError(f"the transform of query {query.name!r} must return a circuit of sums and products.")
-    if query.names_its_answers and difference(build.ir, _first_output(circuit)):
+    if query.names_its_answers and difference(whole, _first_output(circuit)):
         raise VerifyError(
             f"the transform of query {query.name!r} must keep P(evidence) as the first output. Add new ones after it."
         )
-    return build.then(f"transform for {query.name}", circuit)
+    return circuit
 
 
 def _first_output(circuit: Circuit) -> Circuit:
@@ -116,7 +145,12 @@ def _first_output(circuit: Circuit) -> Circuit:
 
 
 def _split(machine: Machine, build: Build) -> Build:
-    return build.through(PassManager([SplitProducts(), *[SplitSums()] * _splits_sums(machine)], check=False))
+    build = build.through(PassManager([SplitProducts(), *[SplitSums()] * _splits_sums(machine)], check=False))
+    if not build.has_tiles:
+        return build
+    program = with_own_nodes(split_long_sums(build.ir))
+    machine.budget.check_tensors(program)
+    return build.then("split long sums", program)
 
 
 def _splits_sums(machine: Machine) -> bool:
@@ -126,21 +160,22 @@ def _splits_sums(machine: Machine) -> bool:
 
 def _layerize(machine: Machine, build: Build) -> Build:
     window = machine.scheduling.window
-    layer_of = Layerize(window).assign(build.ir)
+    layer_of = Layerize(window).assign(build.circuit)
     extent = "over the whole circuit" if window is None else f"within windows of {window:,} nodes"
     return build.then("layerize", (build.ir, layer_of), f"{layer_of.max() + 1:,} layers, {extent}")
 
 
 def _schedule(query: Query, machine: Machine, build: Build) -> Build:
-    circuit, layer_of = build.ir
-    steps = schedule(circuit, layer_of, Reuse.NEVER if query.descends else machine.scheduling.reuse)
-    return build.then("schedule", (circuit, steps), size_of(steps))
+    program, layer_of = build.ir
+    reuse = Reuse.NEVER if query.descends else machine.scheduling.reuse
+    steps = schedule_program(program, layer_of, reuse, machine.scheduling)
+    return build.then("schedule", (program, steps), size_of(steps))
 
 
 def _link(columns: Sequence[Variable], request: Request, machine: Machine, build: Build) -> Build:
-    circuit, steps = build.ir
-    layout = request.query.layout(circuit, steps, columns, request.targets)
-    return build.then("link", link(circuit, steps, layout, request.query, columns, machine.precision, build.roundings))
+    program, steps = build.ir
+    layout = request.query.layout(program, steps, columns, request.targets)
+    return build.then("link", link(program, steps, layout, request.query, columns, machine.precision, build.roundings))
 
 
 def _load(machine: Machine, build: Build) -> Build:

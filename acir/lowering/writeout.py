@@ -1,75 +1,46 @@
-"""From a plan to a circuit: write out every contraction as sums of products.
+"""Write the contractions that are not tiled out as sums of products, into the circuit of a program's regions.
 
-A tensor is an array of node ids, with -1 for an entry that is zero whatever the evidence; such entries get no nodes.
-Each contraction's products are consecutive, and then its sums, which is the order that later stages rely on for
+A tensor is an array of node ids, with `ZERO` for an entry that is zero whatever the evidence; such entries get no
+nodes. Each contraction's products are consecutive, and then its sums, which is the order that later stages rely on for
 locality.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from acir.errors import ModelError, TooLarge
-from acir.ir import Circuit, Op, Plan, Property
+from acir.errors import TooLarge
+from acir.ir import Circuit, Op, Plan, TensorProgram, Variable
 from acir.ir.circuit.graph import MAX_NODES
-from acir.ir.tensor.plan import Contraction, Indicators, Leaf, TableLeaf
-from acir.ir.variable import state_offsets
+from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
+from acir.ir.tensor.program import ZERO, Add, Region, Rewriter, TensorOp, with_ports
 from acir.lowering.operands import Tensor, line_up
+from acir.lowering.to_tensors import program_of_plan
 from acir.passes import PassManager, default_passes
-from acir.support.arrays import Flags, Ints, starts
+from acir.support.arrays import Flags, Floats, Ints, starts
 
-_ZERO = -1
+
+def write_regions(program: TensorProgram) -> TensorProgram:
+    """Return a program whose contractions are all tiled. If none was, it is one region."""
+    return _Regions(program).finish()
 
 
 def write_out(plan: Plan) -> Circuit:
-    """The circuit for the plan's value. Its variables are those that have indicators."""
-    tables = [leaf.values.ravel() for leaf in plan.leaves if isinstance(leaf, TableLeaf)]
-    numbers = np.unique(np.concatenate([[0.0], *tables]))
-    offsets = state_offsets(plan.variables)
-    marks = (
-        leaf.parameters.max() for leaf in plan.leaves if isinstance(leaf, TableLeaf) and leaf.parameters is not None
-    )
-    counts = [len(numbers), int(offsets[-1]), 1 + int(max(marks, default=-1))]
-    writer = _Writer(sum(counts))
-
-    def leaf_ids(leaf: Leaf) -> Ints:
-        if isinstance(leaf, Indicators):
-            ids = len(numbers) + np.arange(offsets[leaf.variable], offsets[leaf.variable + 1], dtype=np.int32)
-            return (ids if leaf.states is None else ids[list(leaf.states)]).reshape(plan.shape(leaf.axes))
-        ids = np.where(leaf.values == 0, _ZERO, np.searchsorted(numbers, leaf.values))
-        if leaf.parameters is not None:
-            ids = np.where(leaf.parameters < 0, ids, counts[0] + counts[1] + leaf.parameters)
-        return ids.astype(np.int32)
-
-    tensors = {number: (leaf.axes, leaf_ids(leaf)) for number, leaf in enumerate(plan.leaves)}
-    for number, contraction in enumerate(plan.contractions, len(plan.leaves)):
-        left, right = tensors.pop(contraction.left), tensors.pop(contraction.right)
-        tensors[number] = writer.contract(contraction, left, right, _reduction(plan, contraction))
-    ((_, root),) = tensors.values()
-
-    leaves = np.repeat(np.array([Op.CONST, Op.INDICATOR, Op.PARAM], np.uint8), counts)
-    payload = np.zeros(writer.count)
-    payload[: len(leaves)] = np.concatenate([numbers, *map(np.arange, counts[1:])])
-    ops = np.concatenate([leaves, np.repeat(np.array(writer.ops, np.uint8), [len(run) for run in writer.arities])])
-    return Circuit(
-        plan.variables,
-        ops,
-        starts(np.concatenate([np.zeros(len(leaves), np.int32), *writer.arities])),
-        np.concatenate([np.empty(0, np.int32), *writer.children]),
-        payload,
-        np.array([np.searchsorted(numbers, 0.0) if root == _ZERO else root], np.int32),
-        properties=Property.ALL & ~_lacking(plan, bool(numbers[0] < 0)),
-    )
+    """Return the whole circuit for a plan's value. Its variables are those that have indicators."""
+    return write_regions(program_of_plan(plan)).circuit
 
 
 def build_circuit(plan: Plan) -> Circuit:
-    """The same, after the default passes."""
+    """Return that circuit after the default passes."""
     return PassManager(default_passes(), check=False).run(write_out(plan))
 
 
-def count_edges(plan: Plan) -> int:
-    """The edges that `write_out` would make, from where the zeros are. It takes a byte for each product of a step."""
+def count_edges(program: TensorProgram) -> int:
+    """Count the edges that writing a plan's program out would make. It takes a byte for each product of a step."""
     masks = {
-        number: (leaf.axes, leaf.values != 0 if isinstance(leaf, TableLeaf) else np.ones(plan.shape(leaf.axes), bool))
-        for number, leaf in enumerate(plan.leaves)
+        number: (op.axes, op.values != 0 if isinstance(op, TableLeaf) else np.ones(program.shape(op.axes), bool))
+        for number, op in enumerate(program.ops)
+        if isinstance(op, TableLeaf | Indicators)
     }
     edges = 0
 
@@ -78,7 +49,7 @@ def count_edges(plan: Plan) -> int:
         edges += 2 * int(np.count_nonzero(first & second))
         return first | second
 
-    for number, step in enumerate(plan.contractions, len(plan.leaves)):
+    for number, step in program.contractions():
         operands = line_up(step, masks.pop(step.left), masks.pop(step.right), add)
         terms = operands.count(operands.first & operands.second)
         edges += 3 * int(terms.sum(dtype=np.int64)) - int(np.count_nonzero(terms == 1))
@@ -86,34 +57,175 @@ def count_edges(plan: Plan) -> int:
     return edges
 
 
-def _reduction(plan: Plan, step: Contraction) -> Op:
-    if plan.maximised.isdisjoint(step.summed):
-        return Op.ADD
-    if not plan.maximised.issuperset(step.summed + step.kept):
-        raise ModelError("the plan maximises before it has summed. Write the file again with `acir compile`.")
-    return Op.MAX
+class _Regions:
+    """This walks a program's ops. Those that stay go to the `rewriter`, and the others become nodes."""
+
+    def __init__(self, program: TensorProgram) -> None:
+        self._program = program
+        self._rewriter = Rewriter(program)
+        self._has_tiles = program.tiled_products > 0
+        self._written: dict[int, Tensor] = {}
+        self._depends_on: dict[int, list[int]] = {}
+        self._outputs: list[Ints] = [np.zeros(1, np.int32)]  # The first is the root's.
+        self._output_count = 1
+        self._ports: list[int] = []
+        self._states = int(program.state_offsets[-1])
+        self._indicators = self._states
+
+        tables = self._tables_in_regions()
+        self._numbers = np.unique(np.concatenate([[0.0], *(table.values.ravel() for table in tables)]))
+        marks = (table.parameters.max() for table in tables if table.parameters is not None)
+        self._writer = _Writer()
+        self._writer.leaves(Op.CONST, self._numbers)
+        self._writer.leaves(Op.INDICATOR, np.arange(self._states))
+        self._writer.leaves(Op.PARAM, np.arange(1 + int(max(marks, default=-1))))
+        if any(isinstance(op, Region) for op in program.ops):
+            self._given_outputs = self._writer.include(program.circuit)
+
+    def finish(self) -> TensorProgram:
+        program = self._program
+        for number, op in enumerate(program.ops):
+            if isinstance(op, Contraction) and op.tiled:
+                self._keep_contraction(number, op)
+            elif isinstance(op, Contraction):
+                left = self._take(op.left)
+                right = self._take(op.right)
+                self._write(number, self._writer.contract(op, left, right))
+            elif isinstance(op, Add):
+                self._write(number, ((), self._writer.total([self._take(term)[1] for term in op.operands])))
+            elif isinstance(op, Region):
+                self._write(number, (op.axes, np.where(op.outputs == ZERO, ZERO, self._given_outputs[op.outputs])))
+            elif self._has_tiles and not _is_constant(op):
+                self._rewriter.copy(number)
+        last = len(program.ops) - 1
+        root = self._take(last)[1]
+        self._outputs[0][0] = np.searchsorted(self._numbers, 0.0) if root == ZERO else root
+        variables = with_ports(program.variables, self._indicators - self._states)
+        circuit = self._writer.circuit(variables, np.concatenate(self._outputs), program.circuit)
+        if not self._has_tiles:
+            return TensorProgram.of(circuit)
+        self._rewriter.add(Region((), tuple(self._dependencies(last)), np.zeros((), np.int64)))
+        return replace(self._rewriter.finish(), circuit=circuit, ports=tuple(self._ports))
+
+    def _tables_in_regions(self) -> list[TableLeaf]:
+        ops = self._program.ops
+        tiled = {self._table_of(op) for _, op in self._program.contractions() if op.tiled}
+        return [op for number, op in enumerate(ops) if isinstance(op, TableLeaf) and number not in tiled]
+
+    def _table_of(self, op: Contraction) -> int | None:
+        """Return the operand that a tile reads as a table. Of two tables that is the larger; a region has the other."""
+        tables = [operand for operand in op.operands if isinstance(self._program.ops[operand], TableLeaf)]
+        return max(tables, key=self._program.entries, default=None)
+
+    def _keep_contraction(self, number: int, op: Contraction) -> None:
+        rewriter = self._rewriter
+        table = self._table_of(op)
+        operands = []
+        for operand in op.operands:
+            own = self._program.ops[operand]
+            is_whole_evidence = isinstance(own, Indicators) and own.states is None
+            if operand == table:
+                operands.append(rewriter.copy(operand) if _is_constant(own) else rewriter.number[operand])
+            elif operand in self._written or (isinstance(own, TableLeaf | Indicators) and not is_whole_evidence):
+                operands.append(self._region(operand))
+            else:
+                operands.append(rewriter.number[operand])
+        rewriter.number[number] = rewriter.add(replace(op, left=operands[0], right=operands[1], live=None))
+
+    def _region(self, tensor: int) -> int:
+        """Make a tensor's nodes outputs of the circuit, and return the region that stands for them."""
+        op = self._program.ops[tensor]
+        axes, ids = self._take(tensor)
+        ids = np.asarray(ids).transpose([axes.index(axis) for axis in op.axes])
+        live = ids != ZERO
+        if isinstance(op, Contraction) and op.live is not None:
+            live = live & op.live
+        outputs = np.where(live, self._output_count - 1 + np.cumsum(live).reshape(ids.shape), ZERO)
+        self._outputs.append(ids[live])
+        self._output_count += len(self._outputs[-1])
+        return self._rewriter.add(Region(op.axes, tuple(self._dependencies(tensor)), outputs))
+
+    def _write(self, number: int, tensor: Tensor) -> None:
+        self._written[number] = tensor
+        if self._has_tiles:
+            lists = sorted(map(self._dependencies, self._program.ops[number].operands), key=len) or [[]]
+            for shorter in lists[:-1]:  # Extending the longest keeps a long chain linear.
+                lists[-1] += shorter
+            self._depends_on[number] = lists[-1]
+
+    def _dependencies(self, tensor: int) -> list[int]:
+        """Return the ops of the new program that a tensor is, or that it is written out from."""
+        if tensor in self._depends_on:
+            return self._depends_on.pop(tensor)
+        return [] if _is_constant(self._program.ops[tensor]) else [self._rewriter.number[tensor]]
+
+    def _take(self, tensor: int) -> Tensor:
+        """Return the nodes of a tensor that is read for the last time, or of a leaf."""
+        if tensor in self._written:
+            return self._written.pop(tensor)
+        op = self._program.ops[tensor]
+        shape = self._program.shape(op.axes)
+        constants = len(self._numbers)
+        if isinstance(op, Indicators):
+            ids = constants + np.arange(*self._program.state_offsets[op.variable :][:2], dtype=np.int32)
+            return op.axes, (ids if op.states is None else ids[list(op.states)]).reshape(shape)
+        if isinstance(op, TableLeaf):
+            ids = np.where(op.values == 0, ZERO, np.searchsorted(self._numbers, op.values))
+            if op.parameters is not None:
+                ids = np.where(op.parameters < 0, ids, constants + self._states + op.parameters)
+            return op.axes, ids.astype(np.int32)
+        live = op.live if isinstance(op, Contraction) and op.live is not None else np.ones(shape, bool)
+        ids = np.full(shape, ZERO, np.int32)
+        ids[live] = self._writer.leaves(Op.INDICATOR, self._indicators + np.flatnonzero(live))
+        self._indicators += ids.size
+        self._ports.append(self._rewriter.number[tensor])
+        return op.axes, ids
 
 
-def _lacking(plan: Plan, signed: bool) -> Property:
-    """Sums over a variable without indicators have children that no evidence tells apart."""
-    if sum(isinstance(leaf, Indicators) for leaf in plan.leaves) > len(plan.variables):
-        return Property.ALL  # They occur several times, so the circuit holds only for complete evidence on them.
-    axes = {axis for leaf in plan.leaves for axis in leaf.axes}
-    hidden = axes - {axis for leaf in plan.leaves if isinstance(leaf, Indicators) for axis in leaf.axes}
-    return (Property.DETERMINISTIC if hidden else Property.NONE) | (Property.NON_NEGATIVE if signed else Property.NONE)
+def _is_constant(op: TensorOp) -> bool:
+    return isinstance(op, TableLeaf) and op.parameters is None
 
 
 class _Writer:
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self.ops: list[Op] = []
-        self.arities: list[Ints] = []
-        self.children: list[Ints] = []
+    """This collects the nodes of a circuit, in runs."""
 
-    def contract(self, step: Contraction, left: Tensor, right: Tensor, reduction: Op) -> Tensor:
+    def __init__(self) -> None:
+        self._count = 0
+        self._ops: list[Op | Ints] = []
+        self._arities: list[Ints] = []
+        self._children: list[Ints] = [np.empty(0, np.int32)]
+        self._payloads: list[tuple[int, Floats | Ints]] = []
+
+    def circuit(self, variables: tuple[Variable, ...], outputs: Ints, like: Circuit) -> Circuit:
+        """Return the nodes as a circuit, with the parameters and the properties of another."""
+        ops = np.empty(self._count, np.uint8)
+        first = 0
+        for op, arities in zip(self._ops, self._arities, strict=True):
+            ops[first : first + len(arities)] = op
+            first += len(arities)
+        payload = np.zeros(self._count)
+        for first, own in self._payloads:
+            payload[first : first + len(own)] = own
+        nodes = ops, starts(np.concatenate(self._arities)), np.concatenate(self._children), payload
+        return Circuit(variables, *nodes, outputs.astype(np.int32), like.parameters, like.properties)  # type: ignore[arg-type]
+
+    def leaves(self, op: Op, payload: Floats | Ints) -> Ints:
+        self._payloads.append((self._count, payload))
+        return self._append(op, np.zeros(len(payload), np.int32), np.empty(0, np.int32))
+
+    def include(self, circuit: Circuit) -> Ints:
+        """Append the nodes of a circuit, and return the new ids of its outputs."""
+        self._payloads.append((self._count, circuit.payload))
+        return self._append(circuit.ops, np.diff(circuit.offsets), circuit.children + self._count)[circuit.outputs]
+
+    def total(self, scalars: list[Ints]) -> Ints:
+        terms = np.array([term for term in scalars if term != ZERO], np.int32)
+        return np.asarray(self._append(Op.ADD, np.array([len(terms)]), terms)[0] if len(terms) else ZERO)
+
+    def contract(self, step: Contraction, left: Tensor, right: Tensor) -> Tensor:
         operands = line_up(step, left, right, self._add)
         first, second = operands.first, operands.second
-        live = np.asarray((first != _ZERO) & (second != _ZERO))
+        live = np.asarray((first != ZERO) & (second != ZERO))
         pairs = np.empty((np.count_nonzero(live), 2), np.int32)
         spread = np.empty(live.shape, np.int32)
         for side, ids in enumerate((first, second)):
@@ -122,24 +234,24 @@ class _Writer:
         del spread
         products = self._append(Op.MUL, np.full(len(pairs), 2, np.uint8), pairs.ravel())
 
-        result = np.full(operands.shape, _ZERO, np.int32)
+        result = np.full(operands.shape, ZERO, np.int32)
         entries, terms = result.reshape(-1), operands.count(live)
         in_sum = np.repeat(terms > 1, terms)
         entries[terms == 1] = products[~in_sum]
-        entries[terms > 1] = self._append(reduction, terms[terms > 1], products[in_sum])
+        entries[terms > 1] = self._append(Op.MAX if step.maximises else Op.ADD, terms[terms > 1], products[in_sum])
         return operands.axes, result
 
     def _add(self, first: Ints, second: Ints) -> Ints:
-        result, both = np.maximum(first, second), (first != _ZERO) & (second != _ZERO)
+        result, both = np.maximum(first, second), (first != ZERO) & (second != ZERO)
         pairs = np.stack([first[both], second[both]], axis=1)
         result[both] = self._append(Op.ADD, np.full(len(pairs), 2, np.uint8), pairs.ravel())
         return result
 
-    def _append(self, op: Op, arities: Ints, children: Ints) -> Ints:
-        if self.count + len(arities) > MAX_NODES:
+    def _append(self, op: Op | Ints, arities: Ints, children: Ints) -> Ints:
+        if self._count + len(arities) > MAX_NODES:
             raise TooLarge(f"the circuit would have more than the {MAX_NODES:,} nodes that one may have.")
-        self.ops.append(op)
-        self.arities.append(arities)
-        self.children.append(children)
-        self.count += len(arities)
-        return np.arange(self.count - len(arities), self.count, dtype=np.int32)
+        self._ops.append(op)
+        self._arities.append(arities)
+        self._children.append(children)
+        self._count += len(arities)
+        return np.arange(self._count - len(arities), self._count, dtype=np.int32)

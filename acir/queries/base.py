@@ -7,11 +7,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from acir.codegen.numbers import PRECISIONS, Bounded, Formats, Signed, SignedWide
+from acir.codegen.numbers import PRECISIONS, TILED_PRECISIONS, Bounded, Formats, Signed, SignedWide
 from acir.codegen.program import ResultLayout
 from acir.codegen.tasks import QueryCode, RowTask
 from acir.codegen.writer import KernelWriter
-from acir.ir import Circuit, Property, Variable
+from acir.ir import Circuit, Property, TensorProgram, Variable
 from acir.ir.kernel import Value
 from acir.ir.variable import continuous
 from acir.lowering.schedule import ONE, Schedule
@@ -49,6 +49,8 @@ class Query(Extension, QueryCode):
     """Whether it is for formulas alone, and takes a weight for every state in place of evidence."""
     allows_subtraction: ClassVar[bool] = False
     """Whether its results can be checked against an error bound, as a circuit with negative constants needs."""
+    takes_tiles: ClassVar[bool] = False
+    """Whether `transform_tensors` does its work, so that it needs no whole circuit for `transform`."""
     bytes_per_edge: ClassVar[int] = 72
     """The memory that making its program takes, for each edge of the circuit."""
 
@@ -74,6 +76,10 @@ class Query(Extension, QueryCode):
         """Return the circuit to run, given the one for P(evidence). Its first output must still be that."""
         return circuit
 
+    def transform_tensors(self, program: TensorProgram, targets: Targets) -> TensorProgram:
+        """Return the tensor program to run. Unless the query `takes_tiles`, the one that it gets is one region."""
+        return program
+
     def answer(self, ratios: Floats, targets: Targets) -> Mapping[str, Floats]:
         """Return the answers by name, each with a number for each row.
 
@@ -82,15 +88,15 @@ class Query(Extension, QueryCode):
         return {}
 
     def layout(
-        self, circuit: Circuit, schedule: Schedule, columns: Sequence[Variable], targets: Targets
+        self, program: TensorProgram, schedule: Schedule, columns: Sequence[Variable], targets: Targets
     ) -> ResultLayout:
         """Say where the closing tasks find a row's results. These are the root's value, and then the ratios."""
-        return ResultLayout(np.array([[ONE, 0, len(circuit.outputs) - 1]]), len(circuit.outputs))
+        return ResultLayout(np.array([[ONE, 0, program.results - 1]]), program.results)
 
     def row_width(self, columns: Sequence[Variable]) -> int:
         return len(columns) + 2 * int(continuous(columns).sum()) + self.seed_columns
 
-    def number_formats(self, precision: str, subtracts: bool) -> Formats:
+    def number_formats(self, precision: str, subtracts: bool, tiled: bool) -> Formats:
         return Signed, SignedWide
 
     def opening(self, writer: KernelWriter) -> list[RowTask]:
@@ -103,8 +109,10 @@ class Query(Extension, QueryCode):
 class ProbabilityQuery(Query):
     """A query whose numbers are never negative, so that it can run in either precision."""
 
-    def number_formats(self, precision: str, subtracts: bool) -> Formats:
-        return (Bounded,) if subtracts else PRECISIONS[precision]
+    takes_tiles = True
+
+    def number_formats(self, precision: str, subtracts: bool, tiled: bool) -> Formats:
+        return (Bounded,) if subtracts else (TILED_PRECISIONS if tiled else PRECISIONS)[precision]
 
 
 def report_root(writer: KernelWriter, _: Value) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from acir.codegen.program import ResultLayout
 from acir.codegen.tasks import RowTask
 from acir.codegen.writer import KernelWriter
-from acir.ir import Circuit, Variable
+from acir.ir import TensorProgram, Variable
 from acir.lowering.schedule import Schedule
 from acir.queries.base import ProbabilityQuery, Targets
 
@@ -21,7 +21,7 @@ class LogProb(ProbabilityQuery):
     bytes_per_edge = 48
 
     def layout(
-        self, circuit: Circuit, schedule: Schedule, columns: Sequence[Variable], targets: Targets
+        self, program: TensorProgram, schedule: Schedule, columns: Sequence[Variable], targets: Targets
     ) -> ResultLayout:
         return ResultLayout(np.empty((0, 3), np.int32), 0)
 

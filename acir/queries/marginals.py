@@ -11,10 +11,10 @@ from acir.codegen.numbers import Number
 from acir.codegen.program import ResultLayout
 from acir.codegen.tasks import RowTask
 from acir.codegen.writer import KernelWriter
-from acir.ir import Circuit, Variable
+from acir.ir import TensorProgram, Variable
 from acir.ir.kernel import Value
 from acir.lowering.schedule import FIRST_INDICATOR, Schedule
-from acir.passes import Differentiate
+from acir.passes.tensor.differentiate import differentiate
 from acir.queries.base import ProbabilityQuery, Targets
 from acir.support.arrays import starts
 
@@ -25,25 +25,25 @@ class Marginals(ProbabilityQuery):
     name = "marginals"
     allows_subtraction = True
 
-    def transform(self, circuit: Circuit, targets: Targets) -> Circuit:
-        return Differentiate(targets).append(circuit)
+    def transform_tensors(self, program: TensorProgram, targets: Targets) -> TensorProgram:
+        return differentiate(program, targets)
 
     def layout(
-        self, circuit: Circuit, schedule: Schedule, columns: Sequence[Variable], targets: Targets
+        self, program: TensorProgram, schedule: Schedule, columns: Sequence[Variable], targets: Targets
     ) -> ResultLayout:
-        return derivative_layout(circuit, targets)
+        return derivative_layout(program, targets)
 
     def closing(self, writer: KernelWriter) -> list[RowTask]:
         return [RowTask(writer.result_count, _normalise)]
 
 
-def derivative_layout(circuit: Circuit, targets: Targets) -> ResultLayout:
+def derivative_layout(program: TensorProgram, targets: Targets) -> ResultLayout:
     """Lay out a result for each state of each target. A row of the table is (first slot, first output, states)."""
-    position_of = {variable.name: position for position, variable in enumerate(circuit.variables)}
+    position_of = {variable.name: position for position, variable in enumerate(program.variables)}
     chosen = [position_of[name] for name in targets]
-    states = np.diff(circuit.state_offsets)[chosen]
+    states = np.diff(program.state_offsets)[chosen]
     first = starts(states)
-    table = np.stack([FIRST_INDICATOR + circuit.state_offsets[chosen], first[:-1], states], axis=1)
+    table = np.stack([FIRST_INDICATOR + program.state_offsets[chosen], first[:-1], states], axis=1)
     return ResultLayout(table, int(first[-1]))
 
 

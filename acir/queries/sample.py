@@ -5,10 +5,12 @@ The random numbers are a hash of the row's seed and the slot, so they do not dep
 
 from functools import partial
 
+from acir.codegen.numbers import Number
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Primitive, Type, Value
 from acir.queries.base import Coverage
-from acir.queries.traceback import Terms, Traceback
+from acir.queries.terms import Terms
+from acir.queries.traceback import Traceback
 
 STRIDE = 0x9E3779B97F4A7C15
 MIXING = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)
@@ -29,16 +31,17 @@ class Sample(Traceback):
         zero = numbers.constant(0.0)
         drawn = code.local(terms.first)
         before = writer.variable(zero, varying=False)
-        with code.when(terms.last - terms.first > 2):
+        with code.when(terms.count > 1):
             uniform = numbers.lift(self._uniform(writer, terms.row, terms.slot))
             threshold = numbers.multiply(writer.load(terms.slot, terms.lane), uniform)
-            for start, stop, is_pair in terms.parts:
-                with code.loop(start, stop, 2) as term:
-                    factors = writer.factors(term, is_pair, terms.lane)
-                    is_possible = numbers.exceeds(numbers.multiply(*factors), zero)
-                    fits = is_possible & ~numbers.exceeds(writer.get(before), threshold)
-                    code.set(drawn, code.select(fits, term, code.get(drawn)))
-                    writer.set(before, numbers.multiply_add(*factors, writer.get(before)))
+
+            def visit(term: Value, factors: tuple[Number, Number]) -> None:
+                is_possible = numbers.exceeds(numbers.multiply(*factors), zero)
+                fits = is_possible & ~numbers.exceeds(writer.get(before), threshold)
+                code.set(drawn, code.select(fits, term, code.get(drawn)))
+                writer.set(before, numbers.multiply_add(*factors, writer.get(before)))
+
+            terms.each(visit)
         return code.get(drawn)
 
     def _uniform(self, writer: KernelWriter, row: Value, slot: Value) -> Value:

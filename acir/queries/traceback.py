@@ -4,41 +4,25 @@ The descent takes one term of each value that it meets, so it is linear in the s
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from acir.codegen.numbers import Number
 from acir.codegen.program import ResultLayout, columns_of
 from acir.codegen.tasks import RowTask
 from acir.codegen.writer import KernelWriter
-from acir.ir import Circuit, Property, Variable
+from acir.ir import Property, TensorProgram, Variable
 from acir.ir.kernel import Local, Type, Value
 from acir.lowering.schedule import FIRST_INDICATOR, ONE, Schedule
-from acir.passes import SumToMax
+from acir.passes.tensor.maximise import maximise
 from acir.queries.base import Coverage, ProbabilityQuery, Targets
 from acir.queries.rows import read_density, read_state
+from acir.queries.terms import SparseTerms, Terms, TiledTerms
 from acir.support.arrays import spans
 
 LEAF = -1
 """Stands for the position of a slot's terms, where it has none."""
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The terms of one row's value in a `slot`: pairs from `first` to `middle`, and then scaled terms up to `last`."""
-
-    first: Value
-    middle: Value
-    last: Value
-    slot: Value
-    lane: Value
-    row: Value
-
-    @property
-    def parts(self) -> tuple[tuple[Value, Value, bool], ...]:
-        """The start and the end of each kind of term, and whether those are pairs."""
-        return (self.first, self.middle, True), (self.middle, self.last, False)
 
 
 class Traceback(ProbabilityQuery):
@@ -50,14 +34,14 @@ class Traceback(ProbabilityQuery):
     bytes_per_edge = 48
 
     def layout(
-        self, circuit: Circuit, schedule: Schedule, columns: Sequence[Variable], targets: Targets
+        self, program: TensorProgram, schedule: Schedule, columns: Sequence[Variable], targets: Targets
     ) -> ResultLayout:
         """Give each slot (its terms' position, pairs, scaled terms), or for an indicator (`LEAF`, column, state)."""
-        states = np.diff(circuit.state_offsets)
-        table = np.full((schedule.slots, 3), LEAF, np.int32)
+        states = np.diff(program.state_offsets)
+        table = np.full((schedule.sparse_slots, 3), LEAF, np.int32)
         table[ONE] = LEAF, -1, 0
         leaves = table[FIRST_INDICATOR:][: states.sum()]
-        leaves[:, 1] = np.repeat(columns_of(circuit, columns), states)
+        leaves[:, 1] = np.repeat(columns_of(program, columns), states)
         leaves[:, 2] = spans(0 * states, states)
         values = schedule.values()
         slots = schedule.operands[values[:, 0]]
@@ -69,17 +53,19 @@ class Traceback(ProbabilityQuery):
         return [RowTask(1, self._descend)]
 
     def chosen_term(self, writer: KernelWriter, terms: Terms) -> Value:
-        """Return the position of the term to descend through: the largest."""
+        """Return the term to descend through: the largest."""
         code = writer.code
         numbers = writer.numbers
         best = code.local(terms.first)
         largest = writer.variable(numbers.constant(0.0), varying=False)
-        for start, stop, is_pair in terms.parts:
-            with code.loop(start, stop, 2) as term:
-                product = numbers.multiply(*writer.factors(term, is_pair, terms.lane))
-                better = numbers.exceeds(product, writer.get(largest))
-                writer.set(largest, numbers.choose(better, product, writer.get(largest)))
-                code.set(best, code.select(better, term, code.get(best)))
+
+        def visit(term: Value, factors: tuple[Number, Number]) -> None:
+            product = numbers.multiply(*factors)
+            better = numbers.exceeds(product, writer.get(largest))
+            writer.set(largest, numbers.choose(better, product, writer.get(largest)))
+            code.set(best, code.select(better, term, code.get(best)))
+
+        terms.each(visit)
         return code.get(best)
 
     def _descend(self, writer: KernelWriter, _: Value) -> None:
@@ -90,20 +76,31 @@ class Traceback(ProbabilityQuery):
             with code.loop(0, writer.width) as column:
                 code.store(writer.out, row_start + column, -1)
             depth = code.local(0)
-            with code.when(writer.numbers.exceeds(writer.load(root, lane), writer.numbers.constant(0.0))):
-                _push(writer, depth, root)
-            with code.repeat_while(lambda: code.get(depth) > 0):
-                code.set(depth, code.get(depth) - 1)
-                slot = code.entry(writer.stack, writer.stack_index(code.get(depth)))
+            push = partial(_push, writer, depth)
+
+            def through_sparse(slot: Value) -> None:
                 first, second, third = code.record(writer.results, slot, 3)
                 with code.when(first.equals(LEAF) & (second > -1)):
                     code.store(writer.out, row_start + second, third.convert(Type.INT32))
                 with code.when(first > LEAF):
-                    middle = first + second * 2
-                    term = self.chosen_term(writer, Terms(first, middle, middle + third * 2, slot, lane, row))
-                    _push(writer, depth, code.entry(writer.operands, term + 1))
-                    with code.when(term < middle):
-                        _push(writer, depth, code.entry(writer.operands, term))
+                    terms = SparseTerms(writer, slot, lane, row, first, second, third)
+                    terms.follow(self.chosen_term(writer, terms), push)
+
+            def through_tile(slot: Value) -> None:
+                terms = TiledTerms(writer, slot, lane, row)
+                with code.when(terms.count > 0):  # A scale has no terms.
+                    terms.follow(self.chosen_term(writer, terms), push)
+
+            with code.when(writer.numbers.exceeds(writer.load(root, lane), writer.numbers.constant(0.0))):
+                push(root)
+            with code.repeat_while(lambda: code.get(depth) > 0):
+                code.set(depth, code.get(depth) - 1)
+                slot = code.entry(writer.stack, writer.stack_index(code.get(depth)))
+                if writer.tiles is None:
+                    through_sparse(slot)
+                else:
+                    is_sparse = slot < writer.tiles.first_tiled_slot
+                    code.switch(is_sparse, {1: partial(through_sparse, slot)}, partial(through_tile, slot))
 
 
 class MaxProduct(Traceback):
@@ -111,18 +108,17 @@ class MaxProduct(Traceback):
 
     name = "mpe"
     coverage = Coverage.ALL
+    has_sums = False
+    has_maxima = True
 
-    def transform(self, circuit: Circuit, targets: Targets) -> Circuit:
-        return SumToMax().run(circuit)
+    def transform_tensors(self, program: TensorProgram, targets: Targets) -> TensorProgram:
+        return maximise(program)
 
     def opening(self, writer: KernelWriter) -> list[RowTask]:
         return [
             RowTask(writer.input_count, read_state),
             RowTask(writer.real_count, partial(read_density, at_peak=True)),
         ]
-
-    def maximises(self, writer: KernelWriter, at: Value) -> bool | Value:
-        return True
 
 
 class Mpe(MaxProduct):
@@ -137,16 +133,20 @@ class MarginalMap(Traceback):
     name = "map"
     takes_targets = True
     sums_before_maximising = True
+    has_maxima = True
 
     def layout(
-        self, circuit: Circuit, schedule: Schedule, columns: Sequence[Variable], targets: Targets
+        self, program: TensorProgram, schedule: Schedule, columns: Sequence[Variable], targets: Targets
     ) -> ResultLayout:
         """After the slots' terms, say for each slot whether it is a maximum."""
-        terms = super().layout(circuit, schedule, columns, targets)
-        return ResultLayout(np.append(terms.table, np.isin(np.arange(schedule.slots), schedule.maxima)), terms.width)
+        terms = super().layout(program, schedule, columns, targets)
+        return ResultLayout(
+            np.append(terms.table, np.isin(np.arange(schedule.sparse_slots), schedule.maxima)), terms.width
+        )
 
     def maximises(self, writer: KernelWriter, at: Value) -> bool | Value:
-        return writer.code.entry(writer.results, writer.slot_count * 3 + writer.code.entry(writer.operands, at))
+        slots = writer.slot_count if writer.tiles is None else writer.tiles.first_tiled_slot
+        return writer.code.entry(writer.results, slots * 3 + writer.code.entry(writer.operands, at))
 
 
 def _push(writer: KernelWriter, depth: Local, slot: Value) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from acir.codegen.program import ResultLayout
 from acir.codegen.tasks import RowTask
 from acir.codegen.writer import KernelWriter
-from acir.ir import Circuit, Variable
+from acir.ir import Circuit, TensorProgram, Variable
 from acir.lowering.schedule import Schedule
 from acir.passes import Differentiate
 from acir.queries.base import Query, Targets, report_outputs, report_root
@@ -30,9 +30,9 @@ class LogWeightedCount(RatiosByWeights):
         return Differentiate(targets).append(circuit)
 
     def layout(
-        self, circuit: Circuit, schedule: Schedule, columns: Sequence[Variable], targets: Targets
+        self, program: TensorProgram, schedule: Schedule, columns: Sequence[Variable], targets: Targets
     ) -> ResultLayout:
-        derivatives = derivative_layout(circuit, targets)
+        derivatives = derivative_layout(program, targets)
         return ResultLayout(derivatives.table, 1 + derivatives.width)
 
 

@@ -20,7 +20,7 @@ class Device(ABC):
 
     scheduling: ClassVar[Scheduling]
     is_host: ClassVar[bool]
-    """Whether it is the processor that Python runs on, which also has kernels for flows, counts and hidden trees."""
+    """Whether it is the processor that Python runs on, which also has kernels for flows and counts."""
 
     @abstractmethod
     def load(self, program: Program, threads: int, max_memory: int) -> ProgramExecutable[Any]:

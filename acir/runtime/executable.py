@@ -45,11 +45,15 @@ class Call:
 
 @dataclass(frozen=True)
 class Division:
-    """How many threads share a call, how many rows each takes at a time, and the bytes of scratch that each may use."""
+    """How many threads share a call, how many rows each takes at a time, and the bytes of scratch that each may use.
+
+    Where there are too few rows to go round, so many `step_threads` share the steps of each block of rows instead.
+    """
 
     threads: int
     rows: int
     memory_budget: int
+    step_threads: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,7 @@ class Chunk:
     row_weights: Floats | None
     results: Results
     memory_budget: int
+    step_threads: int = 1
 
 
 class Workspace(Protocol):

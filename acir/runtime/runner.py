@@ -33,7 +33,7 @@ def run_rows(executable: Executable[Any], call: Call, division: Division) -> Res
             sums = None if total is None else aligned_zeros((total.length,))
             row_weights = None if call.row_weights is None else call.row_weights[rows]
             part = Results(results.log_prob[rows], results.out[rows], sums)
-            chunk = Chunk(call, cases.codes(rows), row_weights, part, division.memory_budget)
+            chunk = Chunk(call, cases.codes(rows), row_weights, part, division.memory_budget, division.step_threads)
             promising = _answer(executable, worth_trying, chunk, workspace)
             if total is None:
                 worth_trying = promising

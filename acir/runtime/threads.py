@@ -1,13 +1,16 @@
-"""Share chunks of rows among threads."""
+"""Share work among threads."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 
 from acir.support.arrays import Floats
+
+T = TypeVar("T")
 
 
 def share(starts: range, threads: int, work: Callable[[Iterator[int]], None]) -> None:
@@ -34,6 +37,27 @@ def share(starts: range, threads: int, work: Callable[[Iterator[int]], None]) ->
             stop.set()
     for helper in helpers:
         helper.result()
+
+
+def in_stages(stages: Sequence[Sequence[T]], threads: int, work: Callable[[T], None]) -> None:
+    """Do the `work` for each item of each stage, on so many threads. A stage starts once the one before has ended."""
+
+    def drain(waiting: list[T]) -> None:
+        with suppress(IndexError):
+            while True:
+                work(waiting.pop())
+
+    with ThreadPoolExecutor(max(threads - 1, 1), "acir") as pool:
+        for stage in stages:
+            waiting = list(stage)[::-1]
+            try:
+                helpers = [pool.submit(drain, waiting) for _ in range(min(threads, len(stage)) - 1)]
+                drain(waiting)
+            finally:
+                waiting.clear()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
 
 
 class OrderedSum:

@@ -297,7 +297,7 @@ def test_what_has_no_circuit_is_refused(tmp_path):
 
 def test_printing_the_tables_counts_against_the_budget(tmp_path):
     network = models.grid(8)
-    kernel = acir.compile(network, max_memory=120 * acir.compile(network).stats.edges)
+    kernel = acir.compile(network, passes="default, layerize", max_memory=120 * acir.compile(network).stats.edges)
     kernel.marginals()
     with pytest.raises(acir.TooLarge, match="printing the export's tables"):
         acir.export(kernel, tmp_path / "out")

@@ -47,7 +47,7 @@ def test_a_network_passes_every_stage_in_order(monkeypatch):
         (lambda: models.diagnosis(4, 3, 3), {"noisy_or": "per-case"}, "marginals", ["sweep over 4 causes", "absorb"]),
         (lambda: acir.formula("a | b"), {}, "weighted_count", ["compile", "pass smooth", "signed float64"]),
         (lambda: acir.learn.chow_liu(BITS), {}, "log_prob", ["complete rows", "Bit-parallel flows", "layerize"]),
-        (lambda: acir.learn.hclt(BITS, hidden=2, trees=2), {}, "marginals", ["Component 1", "dense kernel"]),
+        (lambda: acir.learn.hclt(BITS, hidden=32, trees=2), {}, "marginals", ["to tensors", "tiled", "blocks"]),
         (lambda: acir.learn.hclt(BITS, hidden=2, trees=1), {}, "sample", ["write out", "transform for sample"]),
         (lambda: acir.learn.logistic_circuit(BITS, BITS[:, 0]), {}, "predict", ["Bit-parallel flows", "power series"]),
     ],

@@ -7,14 +7,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import acir
-from acir.lowering.writeout import build_circuit, write_out
+from acir.lowering.to_tensors import program_of_plan
+from acir.lowering.writeout import build_circuit
 from benchmarks.corpus import csv_text
 from tests import models
 from tests.conformance.test_shrinking import from_size
 
 
 def watched():
-    return mock.patch("acir.inference.network_part.write_out", side_effect=write_out)
+    return mock.patch("acir.inference.network_part.program_of_plan", side_effect=program_of_plan)
 
 
 def test_known_evidence_compiles_once_for_a_large_table_only():

@@ -10,6 +10,7 @@ from acir.lowering import writeout
 from acir.lowering.planning import annealing, ordering
 from acir.lowering.planning import search as planning
 from acir.lowering.schedule import Reuse, schedule
+from acir.lowering.to_tensors import program_of_plan
 from acir.lowering.writeout import count_edges, write_out
 from acir.passes import Layerize, SplitProducts
 from tests import models
@@ -22,7 +23,7 @@ def tensors(network):
 @given(models.bayesian_networks() | models.markov_networks())
 def test_a_plan_is_priced_before_it_is_built(network):
     plan = planning.search(tensors(network))
-    assert write_out(plan).edges == count_edges(plan) <= plan.price.edges
+    assert write_out(plan).edges == count_edges(program_of_plan(plan)) <= plan.price.edges
 
 
 def test_the_search_is_seeded():
@@ -64,7 +65,7 @@ def test_slots_are_reused():
 def test_edges_of_the_positive_form_are_counted_without_building(network):
     plan = planning.search(planning.tensors_of(network, {variable.name for variable in network.variables}))
     circuit = writeout.write_out(plan)
-    assert writeout.count_edges(plan) == circuit.edges
+    assert writeout.count_edges(program_of_plan(plan)) == circuit.edges
     assert Property.NON_NEGATIVE in circuit.properties
 
 

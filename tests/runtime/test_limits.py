@@ -10,7 +10,7 @@ from tests import models
 
 def test_a_query_over_the_budget_leaves_the_others_usable():
     network = models.grid(8)
-    kernel = acir.compile(network, max_memory=60 * acir.compile(network).stats.edges)
+    kernel = acir.compile(network, passes="default, layerize", max_memory=60 * acir.compile(network).stats.edges)
     with pytest.raises(acir.TooLarge, match=r"marginals is too large.*raise max_memory"):
         kernel.marginals()
     assert kernel.log_prob() == pytest.approx(0, abs=1e-12)

@@ -211,7 +211,11 @@ class _CPrinter:
             words |= {"type": self.types[result.type], "unsigned": dialect.unsigned.format(self.types[result.type])}
             words |= {"suffix": _SUFFIXES.get(result.type, ""), "bitcast": dialect.bitcasts.get(result.type, "")}
         text = dialect.fma if primitive is Primitive.FMA else _EXPRESSIONS[primitive]
-        return text.format(*map(self._value, instruction.operands), **words)
+        operands = list(map(self._value, instruction.operands))
+        if primitive in (Primitive.LOAD, Primitive.STORE):
+            indices = len(operands) - (primitive is Primitive.STORE)
+            operands[:indices] = [" + ".join(operands[:indices])]
+        return text.format(*operands, **words)
 
     def _value(self, value: Value) -> str:
         number = value.literal

@@ -1,19 +1,23 @@
 """Run programs on the CPU: choose a vector width, and how many threads repay their start."""
 
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from acir.backends.cpu import binding
 from acir.backends.cpu.jit import NativeFunction
-from acir.backends.cpu.launching import CHUNK_COST, THREAD_COST, Scratch, launch
-from acir.backends.cpu.mapping import best_lanes, vector_kernel, vector_tables
+from acir.backends.cpu.launching import CHUNK_COST, THREAD_COST, Scratch, launch, launch_in_stages
+from acir.backends.cpu.mapping import LANES, best_lanes, vector_kernel, vector_tables
+from acir.backends.cpu.stages import stages_of
 from acir.codegen.numbers import NumberFormat
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode
 from acir.errors import EvidenceError, TooLarge
 from acir.evidence.cases import Cases
 from acir.lowering.schedule import FOR_ONE_THREAD
+from acir.lowering.tiles.tables import Tiling
 from acir.runtime.device import Device
 from acir.runtime.executable import Call, Chunk, Division, ProgramExecutable, Results
 from acir.runtime.runner import run_rows
@@ -23,11 +27,20 @@ from acir.support.units import format_bytes
 _DESCENT_COST = 100
 """About the work of sampling one variable."""
 
+_FOR_WIDE_REGISTERS = replace(FOR_ONE_THREAD, tiling=Tiling(8, 4, 4), table_tiling=Tiling(32, 6, 1))
+"""AVX-512 has 32 registers of eight float64, of which tiles take up to 24 for their results."""
+
+_CACHED_BYTES = 32 << 20
+"""Slots beyond this size come from memory, so a lane that holds no row takes as long as one that does."""
+
+_LEAST_SUMMED_ROWS = 128
+"""Fewer rows do not repay a table of sums."""
+
 
 class Cpu(Device):
     """The host's processor."""
 
-    scheduling = FOR_ONE_THREAD
+    scheduling = _FOR_WIDE_REGISTERS if "+avx512f" in binding.host()[2] else FOR_ONE_THREAD
     is_host = True
 
     def load(self, program: Program, threads: int, max_memory: int) -> ProgramExecutable[Any]:
@@ -60,6 +73,7 @@ class CpuExecutable(ProgramExecutable[Scratch]):
         self._memory_budget = max_memory - program.nbytes
         self._tables = vector_tables(program)
         self._table_addresses: Arguments = {}
+        self._stages = cache(partial(stages_of, program.schedule))
         self._widest_row = program.slot_bytes(program.formats[-1])
         if self._widest_row > self._memory_budget:
             raise TooLarge(
@@ -67,13 +81,16 @@ class CpuExecutable(ProgramExecutable[Scratch]):
                 f"budget is {format_bytes(max_memory)}. Raise max_memory (--max-memory), or name fewer targets."
             )
 
-    def run(self, cases: Cases, arguments: Arguments | None = None) -> Results:
-        if cases.rows == 1 and not arguments and cases.weights is cases.schema.unit_weights:
+    def run(self, cases: Cases, arguments: Arguments | None = None, row_weights: Floats | None = None) -> Results:
+        if cases.rows == 1 and not arguments and cases.weights is cases.schema.unit_weights and not self._is_long(1):
             results = self._run_one(cases)
             if results is not None:
                 return results
-        call = Call(cases, arguments or {})
+        call = Call(cases, arguments or {}, row_weights)
         return run_rows(self, call, self._division(call))
+
+    def sum_length(self, call: Call) -> int:
+        return len(self.program.schedule.scalars)
 
     def workspace_bytes(self) -> int:
         numbers = self.own_formats[0]
@@ -84,27 +101,47 @@ class CpuExecutable(ProgramExecutable[Scratch]):
 
     def launch(self, numbers: type[NumberFormat], chunk: Chunk, workspace: Scratch) -> Ints:
         lanes = self._lanes(numbers, chunk.call.cases, len(chunk.codes), chunk.memory_budget)
-        function = _function(self.program.query, numbers, lanes)
+        function = _function(self.program.query, numbers, lanes, self.program.tiling)
         self._table_addresses = self._table_addresses or function.addresses(self._tables)
-        scratch = workspace.addresses(lanes * self.program.slot_bytes(numbers))
-        return launch(function, chunk, self._table_addresses | scratch)
+        own = self._table_addresses | workspace.addresses(lanes * self.program.slot_bytes(numbers))
+        if self._is_long(lanes, chunk.step_threads) and not _shares_evidence(chunk.call.cases):
+            return launch_in_stages(function, chunk, own, lanes, self._stages(lanes, chunk.step_threads))
+        return launch(function, chunk, own)
+
+    def _is_long(self, lanes: int, threads: int | None = None) -> bool:
+        """Tell whether a block of rows runs in stages: because threads could share its steps, or for Ctrl-C."""
+        if self.program.tiling is None or self.program.query.sums_rows:
+            return False
+        return self.program.cost * lanes >= (THREAD_COST if (threads or self._threads) > 1 else CHUNK_COST)
 
     def _division(self, call: Call) -> Division:
         """Choose whole blocks of rows, and several turns for each thread."""
         cases = call.cases
         cost = self.program.cost
-        if cases.single and cases.rows > 1:  # For samples, a chunk computes the circuit once, and then only descends.
-            cost = min(cost, _DESCENT_COST * self.program.columns)
         numbers = (self.own_formats or self.program.formats)[0]
         lanes = self._lanes(numbers, cases, cases.rows, self._memory_budget)
+        least_turn = 1
+        if _shares_evidence(cases):  # A chunk computes the circuit once, and then only descends.
+            cost = min(cost, _DESCENT_COST * self.program.columns)
+            least_turn = self.program.cost // max(cost, 1)
         blocks = -(-cases.rows // lanes)
         affordable = self._memory_budget // (lanes * self._widest_row)
         threads = max(min(self._threads, cases.rows * cost // THREAD_COST, blocks, affordable), 1)
         turn = min(CHUNK_COST // (cost * lanes), blocks if threads == 1 else blocks // (4 * threads))
-        return Division(threads, max(turn, 1) * lanes, self._memory_budget // threads)
+        if call.row_weights is not None:  # Sums must not depend on the number of threads.
+            turn = max(CHUNK_COST // (cost * lanes), _LEAST_SUMMED_ROWS // lanes, min(blocks // 32, 32))
+        rows = max(turn, least_turn) * lanes
+        return Division(threads, rows, self._memory_budget // threads, self._threads // threads)
 
     def _lanes(self, numbers: type[NumberFormat], cases: Cases, rows: int, memory_budget: int) -> int:
-        return 1 if cases.single or rows == 1 else best_lanes(self.program, numbers, memory_budget)
+        """With tiles, a few rows go one by one, and a few more in the narrowest vectors."""
+        if cases.single or rows == 1:
+            return 1
+        lanes = best_lanes(self.program, numbers, memory_budget)
+        if self.program.tiling is None or 2 * rows > lanes > LANES:
+            return lanes
+        is_cached = LANES * self.program.slot_bytes(numbers) <= _CACHED_BYTES
+        return 1 if rows < (3 if is_cached else LANES) else min(lanes, LANES)
 
     def _run_one(self, cases: Cases) -> Results | None:
         """Answer one row through a call that is already set up, or return None if it needs a wider format."""
@@ -115,7 +152,9 @@ class CpuExecutable(ProgramExecutable[Scratch]):
         if one is None or one.weights is not cases.weights:
             numbers = self.own_formats[0]
             others = self._tables | workspace.addresses(self.program.slot_bytes(numbers))
-            one = _OneRow(self.program, _function(self.program.query, numbers, 1), cases.weights, others)
+            one = _OneRow(
+                self.program, _function(self.program.query, numbers, 1, self.program.tiling), cases.weights, others
+            )
             workspace.bound_call = one
         one.codes[:] = cases.codes(slice(None))
         one.run()
@@ -125,5 +164,10 @@ class CpuExecutable(ProgramExecutable[Scratch]):
 
 
 @cache
-def _function(query: QueryCode, numbers: type[NumberFormat], lanes: int) -> NativeFunction:
-    return NativeFunction(vector_kernel(query, numbers, lanes))
+def _function(query: QueryCode, numbers: type[NumberFormat], lanes: int, tiling: Tiling | None) -> NativeFunction:
+    return NativeFunction(vector_kernel(query, numbers, lanes, tiling))
+
+
+def _shares_evidence(cases: Cases) -> bool:
+    """Tell whether several rows have one case's evidence, as samples may."""
+    return cases.single and cases.rows > 1

@@ -27,7 +27,7 @@ class RowByRow(Embedding):
         self.stack_bytes = 4 * self.program.stack_entries
 
     def kernel(self, numbers: type[NumberFormat], lanes: int = 1) -> Function:
-        function = vector_kernel(self.program.query, numbers, lanes, only=self.program)
+        function = vector_kernel(self.program.query, numbers, lanes, self.program.tiling, only=self.program)
         return self.bound(function, f"{numbers.__name__.lower()}_{lanes}", self._tables)
 
 

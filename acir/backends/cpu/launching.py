@@ -1,12 +1,15 @@
 """What every executable on the CPU shares: its scratch memory, the sizes of its chunks, and the launch itself."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from acir.backends.cpu.jit import NativeFunction
 from acir.codegen.program import Arguments
-from acir.runtime.executable import Chunk
+from acir.runtime.executable import Chunk, Results
+from acir.runtime.threads import in_stages
 from acir.support.arrays import Ints
 
 CHUNK_COST = 20_000_000
@@ -36,6 +39,7 @@ class Scratch:
     def addresses(self, size: int) -> Arguments:
         """Return the addresses of so many bytes of `slots`, which start a cache line, and of the `stack`."""
         if len(self._slots) < size + _CACHE_LINE:
+            del self._slots  # So that the old slots and the new are never held at once.
             self._slots = np.empty(size + _CACHE_LINE, np.uint8)
             self.bound_call = None
             slots = -(-self._slots.ctypes.data // _CACHE_LINE) * _CACHE_LINE
@@ -45,20 +49,37 @@ class Scratch:
 
 def launch(function: NativeFunction, chunk: Chunk, own: Arguments) -> Ints:
     """Run a function on a chunk, with an executable's `own` tables and scratch. Return the rows that it flags."""
-    results = chunk.results
     flags = np.zeros(len(chunk.codes), np.int32)
-    function(
-        {
-            "codes": chunk.codes,
-            "rows": len(chunk.codes),
-            "weights": chunk.call.cases.weights,
-            "row_weights": chunk.row_weights,
-            "log_prob": results.log_prob,
-            "needs_recompute": flags,
-            "out": results.out,
-            "sums": results.sums,
-            **own,
-            **chunk.call.arguments,
-        }
-    )
+    function(_arguments(chunk, own) | {"needs_recompute": flags})
     return flags.astype(bool).nonzero()[0]
+
+
+def launch_in_stages(function: NativeFunction, chunk: Chunk, own: Arguments, lanes: int, stages: list[Ints]) -> Ints:
+    """Do the same for each block of so many rows, in a call for each `part` of each stage."""
+    is_flagged = np.zeros(len(chunk.codes), bool)
+    for start in range(0, len(chunk.codes), lanes):
+        rows = slice(start, start + lanes)
+        results = Results(chunk.results.log_prob[rows], chunk.results.out[rows])
+        shared = function.addresses(_arguments(replace(chunk, codes=chunk.codes[rows], results=results), own))
+        calls = [[(part, np.zeros(len(results.out), np.int32)) for part in stage] for stage in stages]
+        in_stages(calls, chunk.step_threads, partial(_call_part, function, shared))
+        is_flagged[rows] = np.any([flags for stage in calls for _, flags in stage], axis=0)
+    return is_flagged.nonzero()[0]
+
+
+def _call_part(function: NativeFunction, shared: Arguments, call: tuple[Ints, Ints]) -> None:
+    function(shared | {"part": call[0], "needs_recompute": call[1]})
+
+
+def _arguments(chunk: Chunk, own: Arguments) -> Arguments:
+    return {
+        "codes": chunk.codes,
+        "rows": len(chunk.codes),
+        "weights": chunk.call.cases.weights,
+        "row_weights": chunk.row_weights,
+        "log_prob": chunk.results.log_prob,
+        "out": chunk.results.out,
+        "sums": chunk.results.sums,
+        **own,
+        **chunk.call.arguments,
+    }

@@ -5,47 +5,101 @@ A last block of rows that is not full repeats its last row, so nothing needs a m
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
+import numpy as np
+
+from acir.backends.cpu.along_columns import along_columns
 from acir.codegen.evaluation import KERNEL_NAME
-from acir.codegen.numbers import NumberFormat
+from acir.codegen.numbers import Number, NumberFormat, Plain
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode, RowTask
+from acir.codegen.tiles import smaller
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
+from acir.lowering.schedule import Schedule
+from acir.lowering.tiles.tables import TILED_PRODUCTS_PER_TERM, Tiling
+from acir.support.arrays import Ints, starts
 
-_LANES, _MOST_LANES = 8, 16
+LANES = 8
+_MOST_LANES = 16
 _WIDEST_WORKSPACE = 64 << 20
 """Beyond this many bytes, 16 lanes gain too little from sharing the reads of tables to be worth their memory."""
+
+_LEAST_COLUMNS = 6
+"""For a single row, a block with fewer columns is computed without vectors."""
 
 
 def best_lanes(program: Program, numbers: type[NumberFormat], memory_budget: int) -> int:
     """The most lanes that pay for a batch, and that fit in `memory_budget` bytes."""
-    widest = min(memory_budget, _WIDEST_WORKSPACE) if numbers.parts == 1 else 0
-    for lanes, limit in ((_MOST_LANES, widest), (_LANES, memory_budget)):
+    if program.tiling is None:
+        widest = _MOST_LANES, min(memory_budget, _WIDEST_WORKSPACE)
+    else:
+        widest = program.tiling.lanes * Type.FLOAT64.size // numbers.type.size, memory_budget
+    for lanes, limit in ([widest] if numbers.parts == 1 else []) + [(LANES, memory_budget)]:
         if lanes * program.slot_bytes(numbers) <= limit:
             return lanes
     return 1
 
 
-def vector_kernel(query: QueryCode, numbers: type[NumberFormat], lanes: int, only: Program | None = None) -> Function:
-    """The kernel. It needs slots for `lanes` rows, and a stack for one. It is shorter if it is `only` for a program."""
-    writer = Vectors(query, numbers, lanes)
+def vector_kernel(
+    query: QueryCode, numbers: type[NumberFormat], lanes: int, tiling: Tiling | None = None, only: Program | None = None
+) -> Function:
+    """The kernel. It needs slots for `lanes` rows, and a stack for one. It is shorter if it is `only` for a program.
+
+    With tiles it also takes a `part`, which is four int32: the steps to run, as a half-open range, and then which of
+    how many shares of each step's blocks. Step -1 is the opening tasks, and the one after the last the closing tasks.
+    """
+    writer = Vectors(query, numbers, lanes, tiling)
     writer.shapes = None if only is None else set(map(tuple, only.schedule.runs[:, :2].tolist()))
+    writer.vectors_along_columns = only is None and lanes == 1
     return writer.write()
 
 
 def vector_tables(program: Program) -> Arguments:
-    """Return a program's tables as the kernel takes them."""
-    return program.tables() | {"runs": program.schedule.runs}
+    """Return a program's tables as the kernel takes them, with the `part` that is all of it."""
+    tables = program.tables() | {"runs": program.schedule.runs}
+    if program.tiling is None:
+        return tables
+    steps, _ = vector_steps(program.schedule)
+    return tables | program.tile_tables(steps) | {"part": np.array([-1, len(steps) + 1, 0, 1], np.int32)}
+
+
+def vector_steps(schedule: Schedule) -> tuple[Ints, Ints]:
+    """Return the steps of a schedule with tiles, and the cost of each. A sparse one has runs, and their position."""
+    assert schedule.tiles is not None
+    pairs, scaled, values = schedule.runs.astype(np.int64).T
+    first_values = starts(values)[:-1]
+    phases = schedule.layer_phases[np.searchsorted(schedule.layer_starts, first_values, side="right") - 1]
+    bounds = np.append(np.flatnonzero(np.diff(phases, prepend=-1)), len(phases))
+    positions = starts((1 + 2 * (pairs + scaled)) * values)[bounds]
+    steps, order = schedule.tiles.among(
+        np.stack([bounds[:-1], bounds[1:], positions[:-1]], axis=1), phases[bounds[:-1]]
+    )
+    return steps, np.concatenate([np.diff(positions) // 2, schedule.tiles.products // TILED_PRODUCTS_PER_TERM])[order]
 
 
 class Vectors(KernelWriter):
-    """Writes a generated kernel that has a row in each lane of a vector."""
+    """Writes a generated kernel that has a row in each lane of a vector.
 
-    def __init__(self, query: QueryCode, numbers: type[NumberFormat], lanes: int) -> None:
-        super().__init__(Builder(KERNEL_NAME, lanes), query, numbers)
+    For a query that sums over rows, it also takes a float64 for each row as `row_weights`, and `sums` to add to. A
+    flagged or impossible row adds nothing; but one that leaves the format's range may make the sums NaN.
+    """
+
+    vectors_along_columns = False
+
+    def __init__(self, query: QueryCode, numbers: type[NumberFormat], lanes: int, tiling: Tiling | None = None) -> None:
+        super().__init__(Builder(KERNEL_NAME, lanes), query, numbers, tiling)
+        code = self.code
         self.lanes = lanes
-        self.runs = self.code.buffer("runs", Type.INT32)
+        self.runs = code.buffer("runs", Type.INT32)
+        if tiling is not None:
+            part = code.buffer("part", Type.INT32)
+            self._first_step, self._last_step, self._share, self._shares = code.record(part, 0, 4)
+        if query.sums_rows:
+            self._row_weights = code.buffer("row_weights", Type.FLOAT64)
+            self._sums = code.buffer("sums", Type.FLOAT64)
+            self._left_out = code.local(0, Type.BOOL, varying=True)
 
     def write(self) -> Function:
         """Write the loop over blocks of rows, and return the finished kernel."""
@@ -55,12 +109,77 @@ class Vectors(KernelWriter):
             self.row = code.select(row < self.rows, row, self.rows - 1)
             with code.when(self._is_new()) if self.query.seed_columns and self.lanes == 1 else nullcontext():
                 self.numbers.begin_rows()
-                self._run(self.opening)
-                self.walk(self.runs, self.run_count, self.compute)
-            self._run(self.closing)
-            code.scatter(self.needs_recompute, self.row, self.numbers.needs_recompute().convert(Type.INT32))
+                self._evaluate()
+            with nullcontext() if self.tiles is None else code.when(self._last_step > self.tiles.step_count):
+                self._run(self.closing)
+            # What underflows on the way back is too small to change a sum over rows.
+            flags = code.get(self._left_out) if self.query.sums_rows else self.numbers.needs_recompute()
+            code.scatter(self.needs_recompute, self.row, flags.convert(Type.INT32))
             self.after_rows()
         return code.function
+
+    def share_row(self, root: Value, target: Value) -> None:
+        code = self.code
+        numbers = self.numbers
+        is_possible = numbers.log(self.load(root)) > -np.inf
+        code.set(self._left_out, numbers.needs_recompute())
+        counts = is_possible & ~code.get(self._left_out) & (code.lane() + self.first_row < self.rows)
+        share = numbers.multiply(
+            numbers.lift(code.gather(self._row_weights, self.row)), numbers.reciprocal(self.load(root))
+        )
+        self.store(target, numbers.choose(counts, share, numbers.constant(0.0)))
+
+    def sum_rows(self, scalar: Value, number: Number) -> None:
+        code = self.code
+        numbers = self.numbers
+        factor = code.load(self.scalars, scalar)
+        if numbers.parts == 1:
+            total = code.total(number[0]) * factor
+        else:  # The number alone may be beyond float64.
+            total = code.total(
+                numbers.value(numbers.normalise_for_store(numbers.multiply(numbers.lift(factor), number)))
+            )
+        code.store(self._sums, scalar, code.load(self._sums, scalar) + total)
+
+    def _evaluate(self) -> None:
+        code = self.code
+        if self.tiles is None:
+            self._run(self.opening)
+            self.walk(self.runs, self.run_count, self.compute)
+            return
+        with code.when(self._first_step < 0):
+            self._run(self.opening)
+        first = code.select(self._first_step < 0, 0, self._first_step)
+        with code.loop(first, smaller(code, self._last_step, self.tiles.step_count)) as step:
+            self.tiles.step(step, self._sparse_step, self._tiled_step)
+
+    def _sparse_step(self, first_run: Value, last_run: Value, position: Value) -> None:
+        self.walk(self.runs, last_run, self.compute, first=(first_run, position))
+
+    def _tiled_step(self, first: Value, last: Value, _: Value, maximising: bool) -> None:
+        code = self.code
+        tiles = self.tiles
+        numbers = self.numbers
+        assert tiles is not None
+        start, stop = (first + (last - first) * (self._share + end) / self._shares for end in (0, 1))
+        with code.loop(start, stop) as number:
+            block = tiles.block(number)
+
+            def in_tiles() -> None:
+                with code.loop(block.batch.first, block.batch.last) as batch:
+                    tiles.tiles(block, batch, block.rows, block.columns, maximising)
+
+            def in_columns(numbers: Plain) -> None:
+                function = along_columns(type(numbers), maximising)
+                flag = code.call(function, self.slots, self.scalars, tiles.offsets, tiles.blocks, number)
+                assert flag is not None
+                numbers.flag_unless(flag.equals(0))
+
+            if self.vectors_along_columns and isinstance(numbers, Plain) and not self.query.sums_rows:
+                is_wide = (block.tile_columns > 1) & (block.columns.length > _LEAST_COLUMNS - 1)
+                code.switch(is_wide, {1: partial(in_columns, numbers)}, in_tiles)
+            else:
+                in_tiles()
 
     def after_rows(self) -> None:
         """More work on a block of rows, once their results are known, and which of them must be computed again."""

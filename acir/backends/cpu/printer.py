@@ -5,6 +5,7 @@ set, but to order a sum of lanes: the number formats rely on NaN and infinity.
 """
 
 import struct
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -195,13 +196,14 @@ class _Printer:
         align, base = f"align {buffer.type.size}", self._base(buffer)
         if primitive is Primitive.ADDRESS:
             return f"ptrtoint ptr {base} to i64"
+        indices = [self._typed(index) for index in (operands[:-1] if result is None else operands)]
         if (table := self.function.tables.get(buffer)) is not None:
             stored = _STORED[table.dtype.name]
-            pointer = self._address(stored, base, self._typed(operands[0]))
+            pointer = reduce(partial(self._address, stored), indices, base)
             loaded = self._temporary(f"load {stored}, ptr {pointer}, align {table.itemsize}")
             return f"{_conversion(stored, element, table.dtype.kind == 'i')} {stored} {loaded} to {element}"
         if primitive in (Primitive.LOAD, Primitive.STORE):
-            return f"{self._move(primitive, self._address(element, base, self._typed(operands[0])), value)}, {align}"
+            return f"{self._move(primitive, reduce(partial(self._address, element), indices, base), value)}, {align}"
 
         # Lane by lane: most processors have no gather or scatter that is faster.
         last, vector = "", "poison"

@@ -116,7 +116,7 @@ class _CudaExecutable(ProgramExecutable[_Graphs]):
         self._streams = min(max(threads, _LEAST_STREAMS), _MOST_STREAMS)
         self._plan = lru_cache(64)(partial(plan_launches, step_widths(program)))
         self._tables = gpu.upload(self, grid_tables(program))
-        self._resident = gpu.function(program.query, (self.own_formats or program.formats)[0])[1]
+        self._resident = gpu.function(program, (self.own_formats or program.formats)[0])[1]
 
     def workspace_bytes(self) -> int:
         numbers = self.own_formats[0]
@@ -159,7 +159,7 @@ class _CudaExecutable(ProgramExecutable[_Graphs]):
         rows = len(chunk.codes)
         results = chunk.results
         call = cast(_UploadedCall, chunk.call)
-        function, resident = self._gpu.function(self.program.query, numbers)
+        function, resident = self._gpu.function(self.program, numbers)
         plan = self._plan(rows, resident, self._affordable(numbers, chunk.memory_budget))
         key = numbers, rows, plan
         # A graph holds addresses, so it cannot serve a call that brings arguments of its own.

@@ -33,7 +33,9 @@ class Grid(Embedding):
 
     def kernel(self, numbers: type[NumberFormat]) -> Function:
         program, kind = self.program, numbers.__name__.lower()
-        self.launched.append(kernel := self.bound(grid_kernel(program.query, numbers), kind, self._tables))
+        self.launched.append(
+            kernel := self.bound(grid_kernel(program.query, numbers, program.tiling), kind, self._tables)
+        )
         code = Builder(f"{self.prefix}_launch_{kind}", 1)
         code.function.arguments += kernel.arguments[:7]
         code.function.result, code.function.linkage = code.literal(0, Type.INT32), Linkage.HANDWRITTEN

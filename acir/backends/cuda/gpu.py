@@ -14,9 +14,10 @@ from acir.backends.cuda.launches import Launch
 from acir.backends.cuda.mapping import BLOCK_THREADS, grid_kernel
 from acir.backends.cuda.printer import CUDA_OPTIONS, print_cuda
 from acir.codegen.numbers import NumberFormat
-from acir.codegen.program import Arguments
+from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode
 from acir.errors import DeviceError, TooLarge
+from acir.lowering.tiles.tables import Tiling
 from acir.runtime.executable import Executable
 from acir.runtime.signature import Signature
 from acir.support.forking import Lock
@@ -138,9 +139,9 @@ class Gpu:
         free = self.cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
         return int(min(free, max(pool.get_limit() - pool.used_bytes(), 0)) if pool.get_limit() else free)
 
-    def function(self, query: QueryCode, numbers: type[NumberFormat]) -> tuple["GpuFunction", int]:
+    def function(self, program: Program, numbers: type[NumberFormat]) -> tuple["GpuFunction", int]:
         """Return a compiled kernel, and how many of its blocks the GPU runs at once."""
-        function = _function(self.cupy, query, numbers)
+        function = _function(self.cupy, program.query, numbers, program.tiling)
         limits = self._attributes
         registers = -(-function.code.num_regs // _REGISTER_UNIT) * _REGISTER_UNIT  # This compiles it, for this GPU.
         threads = min(limits["MaxThreadsPerMultiProcessor"], limits["MaxRegistersPerMultiprocessor"] // registers)
@@ -150,8 +151,8 @@ class Gpu:
 class GpuFunction:
     """A generated kernel in cupy, whose arguments go by name."""
 
-    def __init__(self, cupy: Any, query: QueryCode, numbers: type[NumberFormat]) -> None:
-        function = grid_kernel(query, numbers)
+    def __init__(self, cupy: Any, query: QueryCode, numbers: type[NumberFormat], tiling: Tiling | None) -> None:
+        function = grid_kernel(query, numbers, tiling)
         self.code = cupy.RawKernel(print_cuda(function), function.name, CUDA_OPTIONS)
         self._signature = Signature(function)
 

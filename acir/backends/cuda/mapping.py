@@ -1,6 +1,7 @@
 """The mapping for a GPU: a grid of threads, each of which does some of the work for one row.
 
-The work for a row is a sequence of *steps*: the opening tasks, each layer, and the closing tasks. Rows go in *tiles*.
+The work for a row is a sequence of *steps*: the opening tasks, each layer or contraction, and the closing tasks.
+Rows go in *tiles*.
 A tile's slots are interleaved by row, and neighbouring threads take neighbouring rows, so accesses coalesce. The
 threads that share a row are its *workers*: they take turns at a step's items, and meet at a barrier.
 
@@ -24,32 +25,48 @@ from acir.codegen.evaluation import KERNEL_NAME
 from acir.codegen.numbers import NumberFormat
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode, RowTask
+from acir.codegen.tiles import OffsetList, last_at_most, smaller
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
+from acir.lowering.schedule import Schedule
+from acir.lowering.tiles.tables import Step, Tiling
 from acir.support.arrays import Ints
 
 BLOCK_THREADS = 256
 
 
-def grid_kernel(query: QueryCode, numbers: type[NumberFormat]) -> Function:
+def grid_kernel(query: QueryCode, numbers: type[NumberFormat], tiling: Tiling | None = None) -> Function:
     """The kernel. It needs slots and a stack for each row of each place."""
-    return _Grid(query, numbers).write()
+    return _Grid(query, numbers, tiling).write()
 
 
 def grid_tables(program: Program) -> Arguments:
     """Return a program's tables as the kernel takes them. It must have been scheduled `FOR_SHARED_LAYERS`."""
-    return program.tables() | {"values": program.schedule.values(), "layer_starts": program.schedule.layer_starts}
+    tables = program.tables() | {"values": program.schedule.values(), "layer_starts": program.schedule.layer_starts}
+    return tables if program.tiling is None else tables | program.tile_tables(_steps(program.schedule))
 
 
 def step_widths(program: Program) -> Ints:
     """About how many items each step has."""
     closing = 1 if program.query.descends else len(program.results)
-    return np.maximum([len(program.inputs), *np.diff(program.schedule.layer_starts).tolist(), closing], 1)
+    widths = np.diff(program.schedule.layer_starts)
+    if program.tiling is not None:
+        kinds, _, _, targets = _steps(program.schedule).T
+        widths = np.where(np.isin(kinds, [Step.SPARSE, Step.CONTRACT, Step.MAXIMISE]), targets, 1)
+    return np.maximum([len(program.inputs), *widths.tolist(), closing], 1)
+
+
+def _steps(schedule: Schedule) -> Ints:
+    """Return the steps of a schedule with tiles. A sparse one is a layer, with its range and its number of values."""
+    assert schedule.tiles is not None
+    bounds = schedule.layer_starts
+    return schedule.tiles.among(np.stack([bounds[:-1], bounds[1:], np.diff(bounds)], axis=1), schedule.layer_phases)[0]
 
 
 class _Grid(KernelWriter):
-    def __init__(self, query: QueryCode, numbers: type[NumberFormat]) -> None:
-        super().__init__(code := Builder(KERNEL_NAME, 1, BLOCK_THREADS), query, numbers)
+    def __init__(self, query: QueryCode, numbers: type[NumberFormat], tiling: Tiling | None) -> None:
+        code = Builder(KERNEL_NAME, 1, BLOCK_THREADS)
+        super().__init__(code, query, numbers, tiling)
         self.values, self.layer_starts = code.buffer("values", Type.INT32), code.buffer("layer_starts", Type.INT32)
         self.shift, self.places, parts = code.argument("shift"), code.argument("places"), code.argument("parts")
         self.first_step, self.last_step = code.argument("first_step"), code.argument("last_step")
@@ -77,6 +94,9 @@ class _Grid(KernelWriter):
     def slot_index(self, element: Value) -> Value:
         return self.first_slot + (element << self.shift)
 
+    def slot_distance(self, elements: Value) -> Value:
+        return elements << self.shift
+
     def stack_index(self, depth: Value) -> Value:
         return ((self.place * self.stack_entries + depth) << self.shift) + self.row_in_tile
 
@@ -86,9 +106,9 @@ class _Grid(KernelWriter):
 
     def _step(self, step: Value) -> None:
         self.code.switch(
-            self.code.select(step > self.layer_count, -1, step),
+            self.code.select(step > (self.layer_count if self.tiles is None else self.tiles.step_count), -1, step),
             {0: partial(self._run, self.opening), -1: partial(self._run, self.closing)},
-            partial(self._layer, step),
+            partial(self._inner_step, step - 1),
         )
 
     def _run(self, tasks: list[RowTask]) -> None:
@@ -96,8 +116,31 @@ class _Grid(KernelWriter):
             with self.code.loop(self.worker, task.items, self.workers) as item:
                 task.write(self, item)
 
-    def _layer(self, step: Value) -> None:
-        first, last = self.code.entry(self.layer_starts, step - 1), self.code.entry(self.layer_starts, step)
+    def _inner_step(self, step: Value) -> None:
+        if self.tiles is None:
+            self._layer(self.code.entry(self.layer_starts, step), self.code.entry(self.layer_starts, step + 1))
+        else:
+            self.tiles.step(step, self._layer, self._contraction, alone=self.worker.equals(0))
+
+    def _layer(self, first: Value, last: Value, _: Value | None = None) -> None:
         with self.code.loop(first + self.worker, last, self.workers) as value:
             at, pairs, scaled = self.code.record(self.values, value, 3)
             self.by_shape(pairs, scaled, partial(self.compute, at))
+
+    def _contraction(self, first: Value, last: Value, count: Value, maximising: bool) -> None:
+        """The workers take turns at the register tiles of a contraction's blocks."""
+        code = self.code
+        tiles = self.tiles
+        assert tiles is not None
+        with code.loop(self.worker, count, self.workers) as item:
+            block = tiles.block(last_at_most(code, tiles.first_tile, first, last, item))
+            outer, columns = self._piece(item - block.first_tile, block.columns, block.tile_columns)
+            batch, rows = self._piece(outer, block.rows, block.tile_rows)
+            tiles.tiles(block, block.batch.first + batch, rows, columns, maximising)
+
+    def _piece(self, item: Value, whole: OffsetList, length: Value) -> tuple[Value, OffsetList]:
+        """Split an item's number into a piece of a list, which varies fastest, and the number that is left."""
+        pieces = (whole.length + length - 1) / length
+        outer = item / pieces
+        start = (item - outer * pieces) * length
+        return outer, OffsetList(whole.first + start, smaller(self.code, whole.length - start, length))

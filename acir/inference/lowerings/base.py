@@ -4,11 +4,11 @@ from abc import abstractmethod
 from typing import Any
 
 from acir.errors import AcirError
-from acir.inference.build import Build, Request
+from acir.inference.build import Build, Request, size_of
 from acir.inference.machine import Machine
 from acir.inference.pipeline import Source
 from acir.inference.router import Route, Router
-from acir.ir import Network
+from acir.ir import Circuit, Network
 from acir.ir.analysis.depth import circuit_size
 from acir.passes import NetworkPass, PassManager
 from acir.runtime.executable import Results
@@ -22,7 +22,7 @@ class Lowering(Source):
 
     machine: Machine
     main: Build | None
-    """The optimised circuit for P(evidence); None where each case is answered on its own."""
+    """The optimised circuit or tensor program for P(evidence); None where each case is answered on its own."""
     boolean = False
     """Whether evidence may say false and true for the states 0 and 1."""
     counts_models = False
@@ -37,8 +37,11 @@ class Lowering(Source):
         """List the routes for a request, in the order in which rows are offered to them."""
 
     @abstractmethod
-    def standalone(self, request: Request, machine: Machine, until: str) -> Build:
-        """Build one circuit that answers all rows with no other route behind it, as an export or a file needs."""
+    def standalone(self, request: Request, machine: Machine, until: str, whole: bool = False) -> Build:
+        """Build one program that answers all rows with no other route behind it, as an export or a file needs.
+
+        If it is to be `whole`, it is written out as one circuit.
+        """
 
     @abstractmethod
     def stored(self, observable: Declared, targets: Declared) -> Any:
@@ -53,9 +56,20 @@ class Lowering(Source):
             raise AcirError(f"{request.query.name} is for formulas, and this model is none.")
         return Router(self.routes(request))
 
+    def whole_circuit(self) -> Circuit:
+        """Return the optimised circuit for P(evidence) of a model that has a `main`. It is written out if need be."""
+        assert self.main is not None
+        return self.main.circuit
+
     def size(self) -> tuple[int | None, int | None, int | None]:
-        """Return the nodes, edges and layers of `main`."""
-        return circuit_size(self.main.ir) if self.main else (None, None, None)
+        """Return the nodes, edges and layers of the whole circuit."""
+        return circuit_size(self.main.circuit) if self.main else (None, None, None)
+
+    def summary(self) -> str | None:
+        """Describe the size of `main`, if there is one, without writing anything out."""
+        if self.main is None:
+            return None
+        return size_of(self.main.ir) if self.main.has_tiles else f"{self.main.circuit.edges:,} edges"
 
     def encoding_sizes(self, encodings: set[str], most_built: int) -> dict[str, Any]:
         """Return the circuit's size under each of these encodings of gates, if the model has any."""

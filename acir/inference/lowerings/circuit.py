@@ -13,6 +13,7 @@ from acir.inference.router import Compiled, Route
 from acir.ir import Circuit, Property, require
 from acir.ir.models.probabilistic import TRACTABLE
 from acir.passes import PassManager
+from acir.queries.base import Query
 from acir.queries.log_prob import LOG_PROB
 
 ALL_ROWS = "All rows"
@@ -38,9 +39,8 @@ class CircuitLowering(Lowering):
         """Return the program for a request that takes any row."""
         return Compiled(self.standalone(request, self.machine, "load"))
 
-    def standalone(self, request: Request, machine: Machine, until: str) -> Build:
-        if request.query.sums_before_maximising:
-            raise AcirError("marginal MAP needs a network, to plan an order for. For all the variables, ask for MPE.")
+    def standalone(self, request: Request, machine: Machine, until: str, whole: bool = False) -> Build:
+        refuse_marginal_map(request.query)
         start = self.deterministic if Property.DETERMINISTIC in request.query.requires else self.tractable
         return build(self, request, machine, start, until)
 
@@ -63,3 +63,9 @@ class CircuitLowering(Lowering):
     def _optimise(self) -> None:
         self.main = build(self, Request(LOG_PROB), self.machine, begin(self.model), until="optimise")
         self.variables = self.main.ir.variables
+
+
+def refuse_marginal_map(query: Query) -> None:
+    """Refuse a query that needs a plan of its own, for a model that is no network."""
+    if query.sums_before_maximising:
+        raise AcirError("marginal MAP needs a network, to plan an order for. For all the variables, ask for MPE.")

@@ -50,6 +50,10 @@ class LogisticLowering(Source):
             ]
         )
 
+    def summary(self) -> str:
+        """Describe the size of the circuit."""
+        return f"{self.circuit.edges:,} edges"
+
     def lowering_stages(self, request: Request) -> list[Stage]:
         return [Stage.of("mark the weights", self._marked)]
 

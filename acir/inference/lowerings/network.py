@@ -21,7 +21,7 @@ from acir.inference.encodings import (
     split_pipeline,
 )
 from acir.inference.forward import sample_forward
-from acir.inference.known_evidence import KnownEvidence, Pattern, repaying_rows
+from acir.inference.known_evidence import KnownEvidence, Pattern, repaying_rows, running_edges
 from acir.inference.lowerings.base import Declared, Lowering
 from acir.inference.lowerings.circuit import ALL_ROWS
 from acir.inference.machine import Machine
@@ -29,8 +29,10 @@ from acir.inference.network_part import NetworkPart
 from acir.inference.per_case import BY_CASE, CaseModel, PerCase
 from acir.inference.pipeline import build, stages
 from acir.inference.router import Compiled, Deferred, Method, Route
-from acir.ir import Network, Preset, Property
+from acir.ir import Circuit, Network, Plan, Preset, Property
+from acir.ir.analysis.depth import circuit_size
 from acir.ir.models.probabilistic import TRACTABLE
+from acir.lowering.to_tensors import program_of_plan
 from acir.passes import CircuitPass, NetworkPass, PassManager, Prune, RecogniseNoisyOr, default_passes
 from acir.passes.registry import is_default
 from acir.queries.base import Coverage
@@ -38,6 +40,7 @@ from acir.queries.log_prob import LOG_PROB
 from acir.queries.marginals import MARGINALS
 from acir.queries.traceback import MARGINAL_MAP, MAX_PRODUCT, MPE
 from acir.runtime.executable import Results
+from acir.support.bounded import Once
 
 _WIDE_TABLES = RecogniseNoisyOr(parents=5)
 """A narrower table gains too little as a gate to repay planning each encoding."""
@@ -83,6 +86,8 @@ class NetworkLowering(Lowering):
         self.network = self._start.ir
         self.variables = self.network.shown_variables
         self.needs_dividing = not model.normalised
+        self._tiles = not passes.needs_whole_circuit
+        self._whole = Once(self._write_whole)
         self._by_case = bool(self.network.gates or self._noisy_or == PER_CASE) and not self._needs_circuits
 
     def keep(self, variables: frozenset[str]) -> None:
@@ -113,12 +118,26 @@ class NetworkLowering(Lowering):
                     raise
         return [Route("Each row on its own", PerCase(self._case_model, request))]
 
-    def standalone(self, request: Request, machine: Machine, until: str) -> Build:
+    def standalone(self, request: Request, machine: Machine, until: str, whole: bool = False) -> Build:
         """The circuit subtracts only if the user has asked for rank-one."""
         if request.query is MPE and self._has_helpers:
             raise AcirError("its helper variables must be summed out, and an export can only maximise over all.")
         encodings = self._encodings if self._noisy_or in ENCODINGS else SUBTRACTION_FREE
-        return self._build(request, encodings, until, machine)
+        return self._build(request, encodings, until, machine, whole)
+
+    def whole_circuit(self) -> Circuit:
+        return self._whole() if self.main and self.main.has_tiles else super().whole_circuit()
+
+    def size(self) -> tuple[int | None, int | None, int | None]:
+        """A circuit that would not fit is counted from its plan, without what folding and coalescing would save."""
+        if self.main is None or not self.main.has_tiles:
+            return super().size()
+        try:
+            return circuit_size(self._whole.if_made or self._write_whole())
+        except TooLarge:
+            plan: Plan = self._planned(self.main.encoding or TABLE).ir
+            edges, _ = self.machine.budget.written_size(program_of_plan(plan))
+            return plan.written_size(edges)
 
     def stored(self, observable: Declared, targets: Declared) -> Network:
         return replace(self._model, preset=Preset(observable, targets, dict(self._planner.plans), self._noisy_or))
@@ -132,8 +151,8 @@ class NetworkLowering(Lowering):
         sizes: dict[str, Size] = {}
         has_gates = bool(Prune(self._kept).run(self.network).gates)
         for encoding in [name for name in ENCODINGS if name in encodings and has_gates]:
-            if self.main and self.main.encoding == encoding:
-                sizes[encoding] = Size(self.main.ir.edges, built=True)
+            if self.main and self.main.encoding == encoding and not self.main.has_tiles:
+                sizes[encoding] = Size(self.main.circuit.edges, built=True)
             elif sizes.get(RANK_ONE) == Size(None):  # The others need tensors that are at least as wide.
                 sizes[encoding] = Size(None)
             else:
@@ -157,7 +176,7 @@ class NetworkLowering(Lowering):
                 Route("Rows that pass rank-one's error bound", general, leaves_rows=True),
                 Route("Other rows", fallback, usual=False, reason=reason),
             ]
-        known = self._known_evidence(request, checked.ir.edges, repaying_rows(checked.ir))
+        known = self._known_evidence(request, running_edges(checked.ir), repaying_rows(checked.ir))
         if known is None:
             return [Route(ALL_ROWS, general)]
         return [Route(known.rows, known, usual=False), Route("Other rows", general)]
@@ -171,21 +190,38 @@ class NetworkLowering(Lowering):
         variables = Prune(self._kept).run(self.network).variables if only_ancestors else self.variables
         return frozenset(variable.name for variable in variables)
 
-    def _part(self, request: Request, encodings: Sequence[str]) -> NetworkPart:
+    def _part(self, request: Request, encodings: Sequence[str], whole: bool = False) -> NetworkPart:
         needed = self._needed(request)
         maximised = frozenset(request.targets if request.query.sums_before_maximising else ())
-        plan = partial(self._planner.best, indicated=needed, encodings=encodings, maximised=maximised)
-        return NetworkPart(self.variables, self.passes, needed, plan, gate_levels=self._gate_levels)
+        tiled = self._tiles and request.query.takes_tiles and not whole
+        plan = partial(self._planner.best, indicated=needed, encodings=encodings, maximised=maximised, tiled=tiled)
+        machine = self.machine if tiled else None
+        return NetworkPart(self.variables, self.passes, needed, plan, gate_levels=self._gate_levels, tiled_for=machine)
 
-    def _build(self, request: Request, encodings: Sequence[str], until: str, machine: Machine | None = None) -> Build:
+    def _build(
+        self,
+        request: Request,
+        encodings: Sequence[str],
+        until: str,
+        machine: Machine | None = None,
+        whole: bool = False,
+    ) -> Build:
         """Run the pipeline, from `main` on if that serves. Only full tables give a deterministic circuit."""
         query = request.query
         encodings = [TABLE] if Property.DETERMINISTIC in query.requires else encodings
-        part = self._part(request, encodings)
-        main = self.main
+        part = self._part(request, encodings, whole)
+        main = None if self.main and self.main.has_tiles and part.tiled_for is None else self.main
         serves = main and part.needed == self._kept and main.encoding in (None, *encodings)
         start = main if main and serves and not query.sums_before_maximising else self._start
         return build(part, request, machine or self.machine, start, until)
+
+    def _write_whole(self) -> Circuit:
+        assert self.main is not None
+        encodings = [self.main.encoding] if self.main.encoding else self._encodings
+        try:
+            return self._build(Request(LOG_PROB), encodings, until="optimise", whole=True).circuit
+        except TooLarge as refusal:
+            raise TooLarge(f"the kernel answers without writing its circuit out, and {refusal}") from None
 
     def _known_evidence(self, request: Request, edges: int, least_rows: float) -> KnownEvidence | None:
         suits = request.query in (LOG_PROB, MARGINALS) and self.machine.device.is_host
@@ -195,17 +231,18 @@ class NetworkLowering(Lowering):
         def part_for(pattern: Pattern) -> NetworkPart:
             needed = pattern[0].union(request.targets)
             planner = Planner(PassManager([]), self.machine.budget, {}, observed=pattern[1])
-            plan = partial(planner.best, indicated=needed, encodings=SUBTRACTION_FREE)
-            return NetworkPart(self.variables, PassManager(default_passes(), check=False), needed, plan)
+            plan = partial(planner.best, indicated=needed, encodings=SUBTRACTION_FREE, tiled=True)
+            passes = PassManager(default_passes(), check=False)
+            return NetworkPart(self.variables, passes, needed, plan, tiled_for=self.machine)
 
         def specialise(pattern: Pattern) -> Method | None:
             part = part_for(pattern)
             try:
                 optimised = build(part, request, self.machine, self._start, until="optimise")
-                if optimised.ir.edges >= edges:
+                if running_edges(optimised.ir) >= edges:
                     return None
                 # A variable's copies make it look undecomposable, but it is right for the rows of this pattern.
-                trusted = replace(optimised, ir=optimised.ir.assuming(TRACTABLE))
+                trusted = optimised.with_circuit(optimised.circuit.assuming(TRACTABLE))
                 return Compiled(build(part, request, self.machine, trusted))
             except TooLarge:
                 return None
@@ -225,17 +262,21 @@ class NetworkLowering(Lowering):
                 raise
         return PerCase(self._case_model, request)
 
-    def _measure(self, encoding: str, most_built: int) -> Size:
-        request = Request(LOG_PROB)
+    def _planned(self, encoding: str) -> Build:
+        """Return the plan for the whole circuit in one encoding, which may be over the budget."""
         plan = partial(self._planner.plan, indicated=self._kept, encoding=encoding)
-        part = replace(self._part(request, [encoding]), plan=plan)
+        part = replace(self._part(Request(LOG_PROB), [encoding], whole=True), plan=plan)
+        return build(part, Request(LOG_PROB), self.machine, self._start, until="plan")
+
+    def _measure(self, encoding: str, most_built: int) -> Size:
         try:
-            planned = build(part, request, self.machine, self._start, until="plan")
+            planned = self._planned(encoding)
         except TooLarge:
             return Size(None)
         if planned.ir.price.edges > most_built:
             return Size(planned.ir.price.edges)
-        return Size(build(part, request, self.machine, planned, until="optimise").ir.edges, built=True)
+        part = self._part(Request(LOG_PROB), [encoding], whole=True)
+        return Size(build(part, Request(LOG_PROB), self.machine, planned, until="optimise").circuit.edges, built=True)
 
     @cached_property
     def _gate_levels(self) -> int:

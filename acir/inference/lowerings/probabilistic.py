@@ -14,6 +14,10 @@ from acir.queries.log_prob import LOG_PROB
 
 _BYTES_PER_STATE = 130
 
+APPROXIMATE_MPE = (
+    "MPE is NP-hard on such a circuit. For an approximation, pass approximate='max-product' (--approximate)."
+)
+
 
 class ProbabilisticLowering(CircuitLowering):
     """The weights beside the circuit's edges become constants."""
@@ -26,7 +30,7 @@ class ProbabilisticLowering(CircuitLowering):
     def routes(self, request: Request) -> list[Route]:
         if request.query is not LOG_PROB or not self.machine.device.is_host:
             return super().routes(request)
-        flows = CompleteRows(lambda: self.tractable.ir, self.machine)
+        flows = CompleteRows([lambda: self.tractable.ir], self.machine)
         return [
             Route(flows.ROWS, flows, leaves_rows=True, usual=False),
             Route("Other rows", Deferred(partial(self.compiled, request))),
@@ -47,7 +51,4 @@ class ProbabilisticLowering(CircuitLowering):
             )
 
     def _require_determinism(self, circuit: Circuit) -> Circuit:
-        remedy = (
-            "MPE is NP-hard on such a circuit. For an approximation, pass approximate='max-product' (--approximate)."
-        )
-        return require_determinism(circuit, "an exact MPE", remedy, Limits(self.machine.budget.limit))
+        return require_determinism(circuit, "an exact MPE", APPROXIMATE_MPE, Limits(self.machine.budget.limit))

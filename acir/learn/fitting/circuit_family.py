@@ -10,6 +10,7 @@ from scipy.special import gammaln
 from acir.ir import Circuit, Op, ProbabilisticCircuit
 from acir.ir.models.probabilistic import without_zeros
 from acir.ir.models.weighted import multiply_edges, powers, squarings_for
+from acir.ir.tensor.program import TensorProgram
 from acir.ir.variable import gaussian_table, with_gaussians
 from acir.learn.data import Data
 from acir.learn.fitting.counting import Counter
@@ -80,7 +81,10 @@ class CircuitFamily(Family[Parameters]):
             edit = circuit.edit()
             factors = self._edges, powers(edit, edit.param(np.arange(len(self._edges))), self._squarings)
             marked = replace(multiply_edges(circuit, edit, factors), parameters=np.ones(len(self._edges)))
-            found = _counters[circuit] = key, Counter(marked, model.variables, job.machine, distribution=True)
+            found = _counters[circuit] = (
+                key,
+                Counter(TensorProgram.of(marked), model.variables, job.machine, distribution=True),
+            )
         self._counter = found[1]
 
     def probe(self) -> Parameters:

@@ -7,15 +7,17 @@ import numpy as np
 
 from acir.backends.cpu.counts import Counts
 from acir.evidence.cases import Cases
-from acir.inference.build import Request
+from acir.inference.build import Request, begin
 from acir.inference.complete_rows import flows_for
 from acir.inference.machine import Machine
 from acir.inference.pipeline import build_ready, load_ready
-from acir.ir import Circuit, Variable
+from acir.inference.tensor_stages import tensor_stages
+from acir.ir import Circuit, TensorProgram, Variable
 from acir.ir.models.probabilistic import TRACTABLE
 from acir.ir.variable import continuous
 from acir.learn.data import Data
 from acir.passes import Differentiate, PassManager, default_passes
+from acir.queries.counts import COUNTS
 from acir.queries.log_prob import LOG_PROB
 from acir.queries.marginals import MARGINALS
 from acir.queries.ratios import RATIOS
@@ -27,23 +29,35 @@ _RESULT_BYTES = 1 << 28
 
 
 class Counter:
-    """For a circuit of which each parameter is one leaf. Nothing is compiled again when their values change.
+    """For a program in which each parameter occurs once. Nothing is compiled again when their values change.
 
     A Gaussian has three sums, as `count_kernel` gives them. Bit-parallel flows are tried only for a `distribution`.
     """
 
-    def __init__(self, circuit: Circuit, columns: tuple[Variable, ...], machine: Machine, distribution: bool) -> None:
-        self._circuit = PassManager(default_passes(), check=False).run(circuit)
+    def __init__(
+        self, program: TensorProgram, columns: tuple[Variable, ...], machine: Machine, distribution: bool
+    ) -> None:
+        written = begin(program)
+        for stage in [] if program.is_one_region else tensor_stages(machine if machine.device.is_host else None):
+            written = stage.run(written)
+        written = written.through(PassManager(default_passes(), check=False))
+        self._circuit = written.circuit
         self._machine = machine
         self._columns = columns
         machine.budget.check_query(MARGINALS, self._circuit.edges)
         reals = tuple(variable.name for variable in itertools.compress(columns, continuous(columns)))
         # Where a variable is always observed, its copies make the circuit look undecomposable.
-        trusted = self._circuit.assuming(TRACTABLE)
+        trusted = written.with_circuit(self._circuit.assuming(TRACTABLE)).ir
         self._flows = Once(lambda: flows_for(self._circuit, machine) if distribution else None)
         self._program = Once(lambda: build_ready(trusted, Request(LOG_PROB), machine, columns, until="link").ir)
         self._scores = Once(lambda: machine.device.load(self._program(), machine.threads, machine.budget.limit))
-        self._counts = Once(lambda: Counts(self._program(), machine.threads, machine.budget.limit))
+        self._counts: Once[Any] = Once(
+            lambda: (
+                load_ready(trusted, Request(COUNTS), machine, columns)
+                if written.has_tiles
+                else Counts(self._program(), machine.threads, machine.budget.limit)
+            )
+        )
         self._marginals = Once(lambda: load_ready(trusted, Request(MARGINALS, reals), machine, columns))
         self._derivatives = Once(lambda: load_ready(self._differentiated(), Request(RATIOS), machine, columns))
 
@@ -72,7 +86,7 @@ class Counter:
             return self.log_probs(values, data), tally[1], np.empty((0, 3))
         if not self._machine.device.is_host:
             return self._by_rows(values, gaussians, data, centres)
-        program = self._program()
+        program = self._counts().program
         arguments = program.arguments(values, gaussians) | {"centres": centres}
         results = self._counts().run(data.cases, arguments, data.weights)
         assert results.sums is not None

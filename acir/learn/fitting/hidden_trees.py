@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from acir.backends.cpu.hidden_tree.executable import Trees
-from acir.backends.cpu.hidden_tree.kernel import Work
-from acir.codegen.program import Arguments
 from acir.evidence.schema import Schema
-from acir.ir import HiddenTree
+from acir.inference.machine import Machine
+from acir.ir import HiddenTree, TensorProgram, Variable
 from acir.ir.models.hidden_tree import LEAST_PROBABILITY
+from acir.ir.tensor.plan import TableLeaf
+from acir.ir.tensor.program import no_regions
 from acir.learn.data import Data
+from acir.learn.fitting.counting import Counter
 from acir.learn.fitting.em import Family
 from acir.learn.fitting.pseudocounts import Pseudocounts, Survey
-from acir.learn.fitting.tree_logarithms import in_logarithms
 from acir.learn.job import Job
+from acir.lowering.to_tensors import program_of_tree
 from acir.support.arrays import Floats, Ints
 
 _STAY, _NOISE = 0.9, 0.3
@@ -24,10 +25,9 @@ _TRACE = 1e-200
 """Added to counts, so that no distribution has a total of zero."""
 
 _BYTES_PER_ENTRY = 160
-_RECOMPUTING_BYTES = 1 << 27
 
-Tables = tuple[Floats, Floats, Arguments]
-"""Transitions and emissions, and both as the kernels take them."""
+Tables = tuple[Floats, Floats, Floats]
+"""Transitions and emissions, and both as one vector of parameters."""
 
 
 class TreeFamily(Family[Tables]):
@@ -38,9 +38,8 @@ class TreeFamily(Family[Tables]):
         self._tree = tree
         self._offsets = data.schema.offsets
         self._sizes = np.diff(data.schema.offsets)
-        self._budget = job.machine.budget.limit
-        self._counts = Trees(tree, Work.COUNTS, job.machine.threads, self._budget)
-        self._scores = Trees(tree, Work.LOG_PROB, job.machine.threads, self._budget)
+        self._machine = Machine.chosen("cpu", "float64", job.machine.threads, job.machine.budget.limit)
+        self._counters: dict[bool, tuple[Counter, Schema]] = {}
         self._pseudocount = pseudocount
         self._added = pseudocount / tree.hidden + _TRACE, pseudocount * frequencies(data)[:, None] + _TRACE
         self._weighed: Pseudocounts | None = None
@@ -48,22 +47,11 @@ class TreeFamily(Family[Tables]):
         self.size = tree.transitions.size + tree.emissions.size
 
     def expect(self, theta: Tables, data: Data) -> tuple[Floats, Floats]:
-        results = self._counts.run(data.cases, theta[2], data.weights)
-        logs = results.log_prob
-        flagged = np.isnan(logs)
-        if flagged.any():
-            results = self._counts.run(data.cases, theta[2], data.weights * ~flagged)
-        counts = self._counts.counts(results, theta[2])
-        if flagged.any():
-            logs[flagged] = self._recompute(theta, data.take(np.flatnonzero(flagged)), counts)
-        return logs, np.concatenate([table.ravel() for table in counts])
+        logs, counts, _ = self._counter(data.complete)[0].run(theta[2], self._without_gaps(data))
+        return logs, counts
 
     def log_probs(self, theta: Tables, data: Data) -> Floats:
-        logs = self._scores.run(data.cases, theta[2]).log_prob
-        flagged = np.isnan(logs)
-        if flagged.any():
-            logs[flagged] = self._recompute(theta, data.take(np.flatnonzero(flagged)), None)
-        return logs
+        return self._counter(data.complete)[0].log_probs(theta[2], self._without_gaps(data))
 
     def probe(self) -> Tables:
         transitions, emissions = self._from_rows(self._pseudocounts(np.zeros(self.size)).probe())
@@ -103,7 +91,7 @@ class TreeFamily(Family[Tables]):
         return replace(self._tree, transitions=theta[0], emissions=theta[1])
 
     def _tables(self, transitions: Floats, emissions: Floats) -> Tables:
-        return transitions, emissions, self._counts.arguments(transitions, emissions)
+        return transitions, emissions, np.concatenate([transitions.ravel(), emissions.ravel()])
 
     def _split(self, statistics: Floats) -> tuple[Floats, Floats]:
         transitions, emissions = np.split(statistics, [self._tree.transitions.size])
@@ -119,11 +107,38 @@ class TreeFamily(Family[Tables]):
         sizes = np.concatenate([np.full(len(self._sizes) * hidden, hidden), np.tile(self._sizes, hidden)])
         return Pseudocounts(_as_rows(*self.start[:2]), sizes, even)
 
-    def _recompute(self, theta: Tables, data: Data, counts: list[Floats] | None) -> Floats:
-        """Return the log-probabilities of rows that the kernel marked, and add to any `counts`."""
-        step = max(min(self._budget, _RECOMPUTING_BYTES) // (64 * self._tree.hidden * len(self._sizes)), 1)
-        parts = [data.take(slice(start, start + step)) for start in range(0, len(data), step)]
-        return np.concatenate([in_logarithms(self._tree, theta[0], theta[1], part, counts) for part in parts])
+    def _counter(self, complete: bool) -> tuple[Counter, Schema]:
+        """Return what counts rows that are complete, or that are not, and the schema in which it takes them."""
+        if complete not in self._counters:
+            program = program_of_tree(self._tree, learnt=True)
+            program = program if complete else _with_missing_state(program)
+            counter = Counter(program, program.variables, self._machine, distribution=False)
+            self._counters[complete] = counter, Schema(program.variables)
+        return self._counters[complete]
+
+    def _without_gaps(self, data: Data) -> Data:
+        if data.complete:
+            return data
+        table = np.where(data.table < 0, self._sizes.astype(np.int32), data.table)
+        return replace(data, schema=self._counter(False)[1], table=table)
+
+
+def _with_missing_state(program: TensorProgram) -> TensorProgram:
+    """Give each variable one more state, for a missing cell, which every hidden state emits with the weight 1.
+
+    A missing cell then adds nothing to the emissions' counts, so EM is not held back by its own earlier numbers.
+    """
+    count = len(program.variables)
+    variables = tuple(Variable.numbered(variable.name, variable.size + 1) for variable in program.variables)
+    ops = list(program.ops)
+    for number, op in enumerate(ops):
+        if isinstance(op, TableLeaf) and op.parameters is not None and op.axes[0] < count:
+            values = np.pad(op.values, ((0, 1), (0, 0)), constant_values=1.0)
+            ops[number] = replace(
+                op, values=values, parameters=np.pad(op.parameters, ((0, 1), (0, 0)), constant_values=-1)
+            )
+    sizes = (*(variable.size for variable in variables), *program.sizes[count:])
+    return TensorProgram(variables, sizes, tuple(ops), no_regions(variables, program.circuit.parameters))
 
 
 def _as_rows(transitions: Floats, emissions: Floats) -> Floats:
@@ -132,7 +147,7 @@ def _as_rows(transitions: Floats, emissions: Floats) -> Floats:
 
 
 def tree_bytes(schema: Schema, hidden: int, count: int = 1) -> int:
-    """Return the memory to learn so many trees, one after another. Kernels pad the hidden states."""
+    """Return the memory to learn so many trees, one after another. A table costs as much as 8 more states would."""
     entries = (hidden + 8) * ((hidden + 8) * len(schema.names) + int(schema.offsets[-1]))
     return (_BYTES_PER_ENTRY + 8 * count) * entries
 

@@ -31,11 +31,12 @@ class NetworkFamily(Family[Floats]):
         if others or any(len(gate.levels) > 1 for gate in network.gates):
             free = self._allowed & (tables.row_sums(self._allowed.astype(np.float64)) > 1)
             try:
-                circuit = tables.circuit(others, free, sometimes, always, job.machine.budget)
+                machine = job.machine
+                program = tables.program(others, free, sometimes, always, machine.budget, machine.device.is_host)
             except TooLarge as refusal:
                 cause = str(refusal).partition(" Declare which")[0]
                 raise TooLarge(f"{cause} A variable that every row observes makes it smaller.") from None
-            self._counter = Counter(circuit, network.variables, job.machine, distribution=False)
+            self._counter = Counter(program, network.variables, job.machine, distribution=False)
         self._hidden = np.flatnonzero(sets[0].table.max(axis=0) < 0).tolist()
         self._random = job.random
         self.start = tables.values

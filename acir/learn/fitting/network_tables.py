@@ -1,4 +1,4 @@
-"""A Bayesian network's probabilities as one vector, and its circuit with a parameter for each."""
+"""A Bayesian network's probabilities as one vector, and its tensor program with a parameter for each."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,11 +7,11 @@ import numpy as np
 
 from acir.errors import ModelError
 from acir.inference.budget import Budget
-from acir.ir import Circuit, Factor, Gate, Network, Op, Variable
-from acir.ir.tensor.plan import TableLeaf
-from acir.ir.variable import state_offsets
+from acir.ir import Factor, Gate, Network, TensorProgram, Variable
+from acir.ir.tensor.plan import Indicators, TableLeaf
+from acir.ir.tensor.program import no_regions
 from acir.lowering.planning.search import Hopeless, find_plan, tensors_of
-from acir.lowering.writeout import write_out
+from acir.lowering.to_tensors import program_of_plan
 from acir.support.arrays import Flags, Floats, Ints, starts
 
 _ALWAYS = ("on",)
@@ -49,13 +49,13 @@ class NetworkTables:
         gates = [replace(g, links=tuple(next(tables) for _ in g.links), leak=next(tables)) for g in self.network.gates]
         return replace(self.network, factors=factors, gates=tuple(gates))
 
-    def circuit(
-        self, factors: Collection[int], free: Flags, sometimes: Flags, always: Flags, budget: Budget
-    ) -> Circuit:
+    def program(
+        self, factors: Collection[int], free: Flags, sometimes: Flags, always: Flags, budget: Budget, tiled: bool
+    ) -> TensorProgram:
         """The product of these factors and all the gates, with a parameter for each `free` entry.
 
         It has indicators for the variables that are `sometimes` observed. Each table gets its own copy of one that is
-        `always` observed, which cuts the network apart there.
+        `always` observed, which cuts the network apart there. The program is planned to be `tiled`, or written out.
         """
         network, on = self.network, len(self.network.variables)
         ids = self.shaped(np.where(free, np.arange(len(free)), -1))
@@ -80,15 +80,14 @@ class NetworkTables:
                 leaves[number] = replace(leaf, parameters=mark.reshape(leaf.values.shape))
         try:
             plan = find_plan(
-                replace(tensors, leaves=tuple(leaves)).observing(set(map(str, np.flatnonzero(always)))), {}
+                replace(tensors, leaves=tuple(leaves)).observing(set(map(str, np.flatnonzero(always)))), {}, tiled
             )
         except Hopeless as hopeless:
             raise budget.beyond_reach(3 * hopeless.products) from None
-        budget.check_plan(plan)
-        copies = write_out(plan)
-        indicators, payload = copies.select(Op.INDICATOR), copies.payload.copy()
-        first = state_offsets(network.variables)[[int(variable.name) for variable in copies.variables]]
-        payload[indicators.ids] = first[indicators.variables] + indicators.states
-        return Circuit(
-            network.variables, copies.ops, copies.offsets, copies.children, payload, copies.outputs, self.values
+        budget.check_plan(plan, tiled)
+        program = program_of_plan(plan)
+        ops = (
+            replace(op, variable=int(plan.variables[op.variable].name)) if isinstance(op, Indicators) else op
+            for op in program.ops
         )
+        return TensorProgram(network.variables, plan.sizes, tuple(ops), no_regions(network.variables, self.values))

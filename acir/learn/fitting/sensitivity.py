@@ -25,6 +25,7 @@ from acir.inference.pipeline import load_ready
 from acir.ir import Circuit, Network
 from acir.learn.fitting.network_tables import NetworkTables
 from acir.learn.fitting.precise import decimal_bytes, decimals, evaluate, output_roundings
+from acir.lowering.writeout import write_regions
 from acir.passes import Differentiate, PassManager, Prune, default_passes
 from acir.queries.marginals import MARGINALS
 from acir.queries.ratios import RATIOS
@@ -127,7 +128,8 @@ def _with_gradient(tables: NetworkTables, named: Collection[str], machine: Machi
     network = tables.network
     indicated = np.array([variable.name in named for variable in network.variables])
     free = np.ones(len(tables.values), bool)
-    circuit = tables.circuit(range(len(network.factors)), free, indicated, indicated & False, machine.budget)
+    program = tables.program(range(len(network.factors)), free, indicated, indicated & False, machine.budget, False)
+    circuit = write_regions(program).circuit
     machine.budget.check_query(MARGINALS, circuit.edges)
     derived = Differentiate().run(PassManager(default_passes(), check=False).run(circuit))
     by_indicators = 1 + np.arange(circuit.state_offsets[-1])

@@ -117,7 +117,7 @@ def tensors_of(network: Network, indicated: Collection[str], helpers: int = 0) -
     return Tensors(tuple(variables), tuple(sizes), tuple(leaves), range(len(network.variables) - helpers, len(sizes)))
 
 
-def find_plan(tensors: Tensors, known: dict[str, Ints]) -> Plan:
+def find_plan(tensors: Tensors, known: dict[str, Ints], tiled: bool = False) -> Plan:
     """Return the plan in `known` or in the disk cache, or find one and keep it in both. No steps mean `Hopeless`."""
     if tensors.key not in known:
         numbers = [leaf.values.ravel() for leaf in tensors.leaves if isinstance(leaf, TableLeaf)]

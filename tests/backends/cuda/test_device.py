@@ -203,7 +203,7 @@ def test_free_memory_that_is_not_there(compiled, shim, monkeypatch):
 
 
 def test_the_graphs_of_other_queries_give_up_their_memory(compiled, shim):
-    kernel = compiled(models.grid(12))
+    kernel = compiled(models.grid(12), passes="default, layerize")  # Written out, it has layers that repay a graph.
     kernel.log_prob()
     for _ in range(2):
         kernel.marginals()

@@ -1,0 +1,247 @@
+"""The part of a generated kernel that runs tiled steps, for any number format and any mapping.
+
+A tile keeps its results in registers while it runs through its terms, so each operand that it loads serves several
+products. There is a loop for each shape of tile, and the tables (`acir.lowering.tiles.tables`) say which to run.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from acir.codegen.numbers import Number
+from acir.ir.kernel import Buffer, Builder, Local, Operand, Type, Value
+from acir.lowering.tiles.tables import BLOCK_FIELDS, STEP_FIELDS, Mode, Step, Tiling
+
+if TYPE_CHECKING:
+    from acir.codegen.writer import KernelWriter
+
+LEFT, RIGHT, RESULT = range(3)
+"""These are the columns of the table of offsets."""
+
+_SLOW_SHAPE = (2, 1)
+"""Formats of several parts are bound by their arithmetic, so larger tiles would only cost compile time."""
+
+
+class OffsetList(NamedTuple):
+    """These are some rows of the table of offsets."""
+
+    first: Value
+    length: Value
+
+    @property
+    def last(self) -> Value:
+        """Return the row after the list's last."""
+        return self.first + self.length
+
+
+class Block(NamedTuple):
+    """This is a row of the table of blocks."""
+
+    mode: Value
+    tile_rows: Value
+    tile_columns: Value
+    batch: OffsetList
+    rows: OffsetList
+    columns: OffsetList
+    terms: OffsetList
+    first_tile: Value
+
+    @classmethod
+    def read(cls, code: Builder, blocks: Buffer, number: Value) -> Block:
+        """Load a block."""
+        fields = code.record(blocks, number, BLOCK_FIELDS)
+        batch, rows, columns, terms = (OffsetList(*fields[first : first + 2]) for first in range(3, 11, 2))
+        return cls(fields[0], fields[1], fields[2], batch, rows, columns, terms, fields[11])
+
+
+class TileCode:
+    """Writes into a `KernelWriter`. The kernel takes the `steps` of its mapping, and `Program.tables` for tiles."""
+
+    def __init__(self, writer: KernelWriter, tiling: Tiling) -> None:
+        self._writer = writer
+        self._code = code = writer.code
+        self._numbers = writer.numbers
+        self._tiling = tiling
+        self.steps = code.buffer("steps", Type.INT32)
+        self.blocks = code.buffer("blocks", Type.INT32)
+        self.offsets = code.buffer("offsets", Type.INT32)
+        self.descents = code.buffer("descents", Type.INT32)
+        counts = code.record(code.buffer("tile_counts", Type.INT32), 0, 5)
+        self.step_count, self._first_scale, self._last_scale, self.descent_count, self.first_tiled_slot = counts
+
+    def step(
+        self,
+        number: Value,
+        sparse: Callable[[Value, Value, Value], None],
+        contract: Callable[[Value, Value, Value, bool], None],
+        alone: Value | None = None,
+    ) -> None:
+        """Run a step. The mapping writes the `sparse` ones, and shares out the blocks of those that `contract`.
+
+        Both get the step's fields, and the second also whether to maximise. Where several workers come here, only the
+        one that is `alone` runs a step that cannot be shared.
+        """
+        code = self._code
+        query = self._writer.query
+        kind, *fields = code.record(self.steps, number, STEP_FIELDS)
+        first, last, target = fields
+
+        def once(write: Callable[[], None]) -> None:
+            with code.when(code.literal(1, Type.BOOL) if alone is None else alone):
+                write()
+
+        cases: dict[int, Callable[[], object]] = {
+            Step.SPARSE: partial(sparse, first, last, target),
+            Step.SCALE: partial(once, partial(self._scale, first, last, target)),
+            Step.SCALE_RATIO: partial(once, partial(self._scale_ratio, first, last, target)),
+        }
+        if query.sums_rows:
+            cases[Step.ROW_SHARE] = partial(once, partial(self._writer.share_row, first, target))
+        if query.has_sums and query.has_maxima:
+            cases[Step.MAXIMISE] = partial(contract, first, last, target, True)
+        default = partial(contract, first, last, target, not query.has_sums)
+        code.switch(kind, {int(key): write for key, write in cases.items()}, default)
+
+    def block(self, number: Value) -> Block:
+        """Load a block."""
+        return Block.read(self._code, self.blocks, number)
+
+    def first_tile(self, block: Value) -> Value:
+        """Load the number of tiles that come before a block in its step."""
+        return self._code.entry(self.blocks, (block + 1) * BLOCK_FIELDS - 1)
+
+    def offset(self, row: Operand, column: int) -> Value:
+        """Load an offset."""
+        return self._code.entry(self.offsets, row * 3 + column)
+
+    def log_scale(self) -> Value:
+        """Return the logarithm of what the root has been multiplied by."""
+        return self._exponent(self._first_scale, self._last_scale) * math.log(2)
+
+    def tiles(self, block: Block, batch: Value, rows: OffsetList, columns: OffsetList, maximising: bool) -> None:
+        """Compute some rows and columns of one of a block's matrices."""
+        code = self._code
+        most_rows, most_columns = self._largest_shape(maximising)
+        modes = [Mode.SLOTS, Mode.TABLE, *[Mode.SUM_ROWS] * self._writer.query.sums_rows]
+        origin = [self.offset(batch, column) for column in (LEFT, RIGHT, RESULT)]
+        tile_rows = smaller(code, block.tile_rows, most_rows)
+        tile_columns = smaller(code, block.tile_columns, most_columns)
+        last_row = rows.last
+        last_column = columns.last
+
+        def key(mode: Operand, height: Operand, width: Operand) -> Operand:
+            return (mode * most_rows + height - 1) * most_columns + width - 1
+
+        with code.loop(rows.first, last_row, tile_rows) as row:
+            height = smaller(code, last_row - row, tile_rows)
+            column = code.local(columns.first)
+            with code.repeat_while(lambda: code.get(column) < last_column):
+                width = smaller(code, last_column - code.get(column), tile_columns)
+                write = partial(self._tiles_of_shape, block, origin, row, column, last_column, maximising)
+                shapes = itertools.product(modes, range(1, most_rows + 1), range(1, most_columns + 1))
+                cases = {int(key(*shape)): partial(write, *shape) for shape in shapes}  # type: ignore[arg-type]
+                code.switch(key(block.mode, height, width), cases, cases.pop(0))  # type: ignore[arg-type]
+
+    def _largest_shape(self, maximising: bool) -> tuple[int, int]:
+        """Marginal MAP maximises only at the top of its program, so few of its products are there."""
+        is_slow = self._numbers.parts > 1 or (maximising and self._writer.query.has_sums)
+        return _SLOW_SHAPE if is_slow else (self._tiling.rows, self._tiling.columns)
+
+    def _tiles_of_shape(
+        self,
+        block: Block,
+        origin: list[Value],
+        row: Value,
+        column: Local,
+        last_column: Value,
+        maximising: bool,
+        mode: Mode,
+        height: int,
+        width: int,
+    ) -> None:
+        """Compute the tiles of one shape from this row and column on, and leave `column` after them."""
+        code = self._code
+        lefts = [origin[LEFT] + self.offset(row + down, LEFT) for down in range(height)]
+        results = [origin[RESULT] + self.offset(row + down, RESULT) for down in range(height)]
+        with code.repeat_while(lambda: code.get(column) + (width - 1) < last_column):
+            first = code.get(column)
+            rights = [origin[RIGHT] + self.offset(first + across, RIGHT) for across in range(width)]
+            shift = self.offset(first, LEFT) if width == 1 else None
+            own_lefts = lefts if shift is None else [left + shift for left in lefts]
+            totals = self._totals(block.terms, own_lefts, rights, mode, maximising)
+            with self._numbers.checked_together():
+                for across in range(width):
+                    beyond = self.offset(first + across, RESULT)
+                    for down, result in enumerate(results):
+                        if mode is Mode.SUM_ROWS:
+                            self._writer.sum_rows(result + beyond, totals[down][across])
+                        else:
+                            self._writer.store(result, totals[down][across], beyond)
+            code.set(column, first + width)
+
+    def _totals(
+        self, terms: OffsetList, lefts: list[Value], rights: list[Value], mode: Mode, maximising: bool
+    ) -> list[list[Number]]:
+        writer = self._writer
+        zero = self._numbers.constant(0.0)
+        totals = [[writer.variable(zero, varying=True) for _ in rights] for _ in lefts]
+        with self._code.loop(terms.first, terms.last) as term:
+            left_offset = self.offset(term, LEFT)
+            right_offset = self.offset(term, RIGHT)
+            seconds = [writer.load(right, beyond=right_offset) for right in rights]
+            for left, own in zip(lefts, totals, strict=True):
+                first = (
+                    self.table_entry(left, left_offset) if mode is Mode.TABLE else writer.load(left, beyond=left_offset)
+                )
+                for second, total in zip(seconds, own, strict=True):
+                    writer.set(total, self._numbers.accumulate(writer.get(total), first, second, maximising))
+        return [[writer.get(total) for total in own] for own in totals]
+
+    def table_entry(self, index: Value, beyond: Value) -> Number:
+        """Load a scalar as a number."""
+        return self._numbers.lift(self._code.load(self._writer.scalars, index, beyond=beyond))
+
+    def _scale(self, first: Value, last: Value, target: Value) -> None:
+        writer = self._writer
+        numbers = self._numbers
+        largest = writer.variable(numbers.constant(0.0), varying=True)
+        if numbers.is_scaled:
+            with self._code.loop(first, last) as slot:
+                entry = writer.load(slot)
+                writer.set(
+                    largest, numbers.choose(numbers.exceeds(entry, writer.get(largest)), entry, writer.get(largest))
+                )
+        writer.store(target, numbers.scale_for(writer.get(largest)))
+
+    def _scale_ratio(self, first: Value, last: Value, target: Value) -> None:
+        self._writer.store(target, self._numbers.power_of_two(self._exponent(first, last)))
+
+    def _exponent(self, first: Value, last: Value) -> Value:
+        """Return the exponent of a product of scales, each to the power 1 or -1."""
+        code = self._code
+        total = code.local(0.0, Type.FLOAT64, varying=True)
+        with code.loop(first, last) as row:
+            exponent = self._numbers.exponent(self._writer.load(self.offset(row, LEFT)))
+            code.set(total, code.get(total) + exponent * code.select(self.offset(row, RIGHT) > 0, 1.0, -1.0))
+        return code.get(total)
+
+
+def smaller(code: Builder, first: Value, second: Operand) -> Value:
+    """Return the smaller of two integers."""
+    return code.select(first < second, first, second)
+
+
+def last_at_most(code: Builder, key: Callable[[Value], Value], first: Operand, last: Value, bound: Value) -> Value:
+    """Return the last index in a range whose key is at most `bound`, by bisection. The first one's must be."""
+    low = code.local(first)
+    high = code.local(last)
+    with code.repeat_while(lambda: code.get(low) + 1 < code.get(high)):
+        middle = (code.get(low) + code.get(high)) >> 1
+        is_beyond = key(middle) > bound
+        code.set(low, code.select(is_beyond, code.get(low), middle))
+        code.set(high, code.select(is_beyond, middle, code.get(high)))
+    return code.get(low)

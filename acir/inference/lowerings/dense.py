@@ -1,0 +1,92 @@
+"""Lower a hidden tree or a mixture, whose tables are tensors already and need no plan."""
+
+from functools import partial
+from typing import Any
+
+from acir.errors import VerifyError
+from acir.inference.build import Build, Request, Stage, begin
+from acir.inference.complete_rows import CompleteRows
+from acir.inference.lowerings.base import Declared, Lowering, refuse_network_passes
+from acir.inference.lowerings.circuit import ALL_ROWS, refuse_marginal_map
+from acir.inference.lowerings.probabilistic import APPROXIMATE_MPE, ProbabilisticLowering
+from acir.inference.machine import Machine
+from acir.inference.pipeline import build
+from acir.inference.router import Compiled, Deferred, Route
+from acir.inference.tensor_stages import tensor_stages
+from acir.ir import Circuit, HiddenTree, Mixture, Property
+from acir.lowering.to_tensors import program_of_mixture, program_of_tree
+from acir.passes import PassManager
+from acir.queries.log_prob import LOG_PROB
+from acir.support.bounded import Once
+
+
+class DenseLowering(Lowering):
+    """Whatever needs the whole circuit goes to the lowering of the model written out, which is made on demand."""
+
+    boolean = True
+    main: Build
+
+    def __init__(self, model: HiddenTree | Mixture, passes: PassManager, machine: Machine) -> None:
+        refuse_network_passes(passes)
+        self.model = model
+        self.variables = model.variables
+        self.passes = passes
+        self.machine = machine
+        self._components = model.components if isinstance(model, Mixture) else (model,)
+        self._written = Once(self._write_out)
+        self._stays_dense = passes.is_default and not passes.needs_whole_circuit
+        if self._stays_dense:
+            self.main = build(self, Request(LOG_PROB), machine, begin(model), until="optimise")
+        else:
+            self.main = self._written().main
+
+    def lowering_stages(self, request: Request) -> list[Stage]:
+        lower = program_of_mixture if isinstance(self.model, Mixture) else program_of_tree
+        return [Stage.of("to tensors", lower), *tensor_stages(self.machine)]
+
+    def routes(self, request: Request) -> list[Route]:
+        if not self._stays_dense:
+            return self._written().routes(request)
+        model = self.model
+        circuits = [each for each in self._components if not isinstance(each, HiddenTree)]
+        if request.query is not LOG_PROB or not isinstance(model, Mixture) or len(circuits) < len(self._components):
+            return [Route(ALL_ROWS, self._compiled(request))]
+        parts = [partial(self._circuit_of, each) for each in circuits]
+        flows = CompleteRows(parts, self.machine, model.weights)
+        others = Deferred(partial(self._compiled, request))
+        return [Route(flows.ROWS, flows, leaves_rows=True, usual=False), Route("Other rows", others)]
+
+    def standalone(self, request: Request, machine: Machine, until: str, whole: bool = False) -> Build:
+        query = request.query
+        refuse_marginal_map(query)
+        needs_determinism = Property.DETERMINISTIC in query.requires
+        has_hidden_states = any(isinstance(each, HiddenTree) and each.hidden > 1 for each in self._components)
+        if needs_determinism and has_hidden_states and self._stays_dense:
+            raise VerifyError(
+                f"an exact MPE needs a deterministic circuit, and a hidden tree is none. {APPROXIMATE_MPE}"
+            )
+        if whole or needs_determinism or not query.takes_tiles or not self._stays_dense:
+            return self._written().standalone(request, machine, until)
+        return build(self, request, machine, self.main, until)
+
+    def stored(self, observable: Declared, targets: Declared) -> Any:
+        return self.model
+
+    def whole_circuit(self) -> Circuit:
+        return self._written().main.circuit
+
+    def size(self) -> tuple[int | None, int | None, int | None]:
+        return self.model.written_size() if self._stays_dense else super().size()
+
+    def summary(self) -> str:
+        return f"{self.size()[1]:,} edges"
+
+    def _compiled(self, request: Request) -> Compiled:
+        return Compiled(self.standalone(request, self.machine, "load"))
+
+    def _circuit_of(self, component: Any) -> Circuit:
+        return ProbabilisticLowering(component, self.passes, self.machine).tractable.circuit
+
+    def _write_out(self) -> ProbabilisticLowering:
+        self.machine.budget.check_query(LOG_PROB, self.model.written_size()[1])
+        return ProbabilisticLowering(self.model.written_out(), self.passes, self.machine)
