@@ -38,6 +38,17 @@ class OffsetList(NamedTuple):
         return self.first + self.length
 
 
+class TiledStep(NamedTuple):
+    """These are the fields of a contraction's step. The last three are where its operands and its result start."""
+
+    first_block: Value
+    last_block: Value
+    tiles: Value
+    left: Value
+    right: Value
+    result: Value
+
+
 class Block(NamedTuple):
     """This is a row of the table of blocks."""
 
@@ -77,33 +88,33 @@ class TileCode:
         self,
         number: Value,
         sparse: Callable[[Value, Value, Value], None],
-        contract: Callable[[Value, Value, Value, bool], None],
+        contract: Callable[[TiledStep, bool], None],
         alone: Value | None = None,
     ) -> None:
         """Run a step. The mapping writes the `sparse` ones, and shares out the blocks of those that `contract`.
 
-        Both get the step's fields, and the second also whether to maximise. Where several workers come here, only the
-        one that is `alone` runs a step that cannot be shared.
+        The first gets a range and a count, and the second also whether to maximise. Where several workers come here,
+        only the one that is `alone` runs a step that cannot be shared.
         """
         code = self._code
         query = self._writer.query
         kind, *fields = code.record(self.steps, number, STEP_FIELDS)
-        first, last, target = fields
+        first, last, count, _, _, target = fields
 
         def once(write: Callable[[], None]) -> None:
             with code.when(code.literal(1, Type.BOOL) if alone is None else alone):
                 write()
 
         cases: dict[int, Callable[[], object]] = {
-            Step.SPARSE: partial(sparse, first, last, target),
+            Step.SPARSE: partial(sparse, first, last, count),
             Step.SCALE: partial(once, partial(self._scale, first, last, target)),
             Step.SCALE_RATIO: partial(once, partial(self._scale_ratio, first, last, target)),
         }
         if query.sums_rows:
             cases[Step.ROW_SHARE] = partial(once, partial(self._writer.share_row, first, target))
         if query.has_sums and query.has_maxima:
-            cases[Step.MAXIMISE] = partial(contract, first, last, target, True)
-        default = partial(contract, first, last, target, not query.has_sums)
+            cases[Step.MAXIMISE] = partial(contract, TiledStep(*fields), True)
+        default = partial(contract, TiledStep(*fields), not query.has_sums)
         code.switch(kind, {int(key): write for key, write in cases.items()}, default)
 
     def block(self, number: Value) -> Block:
@@ -122,12 +133,14 @@ class TileCode:
         """Return the logarithm of what the root has been multiplied by."""
         return self._exponent(self._first_scale, self._last_scale) * math.log(2)
 
-    def tiles(self, block: Block, batch: Value, rows: OffsetList, columns: OffsetList, maximising: bool) -> None:
+    def tiles(
+        self, step: TiledStep, block: Block, batch: Value, rows: OffsetList, columns: OffsetList, maximising: bool
+    ) -> None:
         """Compute some rows and columns of one of a block's matrices."""
         code = self._code
         most_rows, most_columns = self._largest_shape(maximising)
         modes = [Mode.SLOTS, Mode.TABLE, *[Mode.SUM_ROWS] * self._writer.query.sums_rows]
-        origin = [self.offset(batch, column) for column in (LEFT, RIGHT, RESULT)]
+        origin = [start + self.offset(batch, column) for column, start in enumerate(step[-3:])]
         tile_rows = smaller(code, block.tile_rows, most_rows)
         tile_columns = smaller(code, block.tile_columns, most_columns)
         last_row = rows.last

@@ -16,7 +16,10 @@ _HEIGHTS = (2, 4, 8)
 
 
 def along_columns(numbers: type[Plain], maximising: bool) -> Function:
-    """Return a function of `slots`, `scalars`, `offsets`, `blocks` and a block's number. It gives the row's flag."""
+    """Return a function of `slots`, `scalars`, `offsets`, `blocks`, a block's number and where its tensors start.
+
+    The function returns whether the row must be computed again.
+    """
     return _Columns(numbers, maximising).write()
 
 
@@ -31,13 +34,14 @@ class _Columns:
         self._scalars = code.buffer("scalars", Type.FLOAT64)
         self._offsets = code.buffer("offsets", Type.INT32)
         self._block = Block.read(code, code.buffer("blocks", Type.INT32), code.argument("block"))
+        self._starts = [code.argument(name) for name in ("left", "right", "result")]
 
     def write(self) -> Function:
         code = self._code
         block = self._block
         self._numbers.begin_rows()
         with code.loop(block.batch.first, block.batch.last) as batch:
-            self._origin = [self._offset(batch, column) for column in (LEFT, RIGHT, RESULT)]
+            self._origin = [start + self._offset(batch, column) for column, start in enumerate(self._starts)]
             with code.loop(block.columns.first, block.columns.last, LANES) as column:
                 self._rights = self._lanes(column, RIGHT)
                 self._results = self._lanes(column, RESULT)

@@ -10,15 +10,16 @@ from functools import partial
 import numpy as np
 
 from acir.backends.cpu.along_columns import along_columns
+from acir.backends.cpu.row_sums import row_sums
 from acir.codegen.evaluation import KERNEL_NAME
 from acir.codegen.numbers import Number, NumberFormat, Plain
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode, RowTask
-from acir.codegen.tiles import smaller
+from acir.codegen.tiles import TiledStep, smaller
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
 from acir.lowering.schedule import Schedule
-from acir.lowering.tiles.tables import TILED_PRODUCTS_PER_TERM, Tiling
+from acir.lowering.tiles.tables import TILED_PRODUCTS_PER_TERM, Mode, Tiling
 from acir.support.arrays import Ints, starts
 
 LANES = 8
@@ -26,8 +27,8 @@ _MOST_LANES = 16
 _WIDEST_WORKSPACE = 64 << 20
 """Beyond this many bytes, 16 lanes gain too little from sharing the reads of tables to be worth their memory."""
 
-_LEAST_COLUMNS = 6
-"""For a single row, a block with fewer columns is computed without vectors."""
+_LEAST_LINES = 6
+"""A block with fewer columns, or rows, would leave too many lanes of a vector along them empty."""
 
 
 def best_lanes(program: Program, numbers: type[NumberFormat], memory_budget: int) -> int:
@@ -156,28 +157,36 @@ class Vectors(KernelWriter):
     def _sparse_step(self, first_run: Value, last_run: Value, position: Value) -> None:
         self.walk(self.runs, last_run, self.compute, first=(first_run, position))
 
-    def _tiled_step(self, first: Value, last: Value, _: Value, maximising: bool) -> None:
+    def _tiled_step(self, step: TiledStep, maximising: bool) -> None:
         code = self.code
         tiles = self.tiles
         numbers = self.numbers
         assert tiles is not None
-        start, stop = (first + (last - first) * (self._share + end) / self._shares for end in (0, 1))
+        count = step.last_block - step.first_block
+        start, stop = (step.first_block + count * (self._share + end) / self._shares for end in (0, 1))
         with code.loop(start, stop) as number:
             block = tiles.block(number)
 
             def in_tiles() -> None:
                 with code.loop(block.batch.first, block.batch.last) as batch:
-                    tiles.tiles(block, batch, block.rows, block.columns, maximising)
+                    tiles.tiles(step, block, batch, block.rows, block.columns, maximising)
 
             def in_columns(numbers: Plain) -> None:
                 function = along_columns(type(numbers), maximising)
-                flag = code.call(function, self.slots, self.scalars, tiles.offsets, tiles.blocks, number)
+                flag = code.call(function, self.slots, self.scalars, tiles.offsets, tiles.blocks, number, *step[-3:])
                 assert flag is not None
                 numbers.flag_unless(flag.equals(0))
 
+            def in_row_sums() -> None:
+                tables = self.scalars, self._sums, tiles.offsets, tiles.blocks
+                code.call(row_sums(), self.slots, *tables, number, *step[-3:], self.lanes)
+
             if self.vectors_along_columns and isinstance(numbers, Plain) and not self.query.sums_rows:
-                is_wide = (block.tile_columns > 1) & (block.columns.length > _LEAST_COLUMNS - 1)
+                is_wide = (block.tile_columns > 1) & (block.columns.length > _LEAST_LINES - 1)
                 code.switch(is_wide, {1: partial(in_columns, numbers)}, in_tiles)
+            elif self.query.sums_rows and isinstance(numbers, Plain) and self.lanes >= LANES:
+                is_tall = block.mode.equals(Mode.SUM_ROWS) & (block.rows.length > _LEAST_LINES - 1)
+                code.switch(is_tall, {1: in_row_sums}, in_tiles)
             else:
                 in_tiles()
 

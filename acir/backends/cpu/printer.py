@@ -183,6 +183,10 @@ class _Printer:
                 name = f"@llvm.vector.reduce.fadd.v{self.function.lanes}f{8 * result.type.size}"
                 self.declarations[f"declare {type} {name}({type}, {self._type(operands[0])})"] = None
                 return f"call reassoc {type} {name}({type} -0.0, {typed[0]})"
+            case Primitive.EVEN_LANES | Primitive.ODD_LANES:
+                lanes = self.function.lanes
+                chosen = ", ".join(f"i32 {lane}" for lane in range(primitive is Primitive.ODD_LANES, 2 * lanes, 2))
+                return f"shufflevector {typed[0]}, {typed[1]}, <{lanes} x i32> <{chosen}>"
             case Primitive.TRAILING_ZEROS:
                 self.declarations["declare i64 @llvm.cttz.i64(i64, i1)"] = None
                 return f"call i64 @llvm.cttz.i64({typed[0]}, i1 true)"

@@ -24,7 +24,7 @@ def stages_of(schedule: Schedule, lanes: int, threads: int) -> list[Ints]:
     """Return the `part` that each call of each stage takes, as `vector_kernel` explains it."""
     steps, costs = vector_steps(schedule)
     costs = costs * lanes
-    kinds, first_blocks, last_blocks, _ = steps.T
+    kinds, first_blocks, last_blocks = steps.T[:3]
     for_threads = np.minimum(costs // SHARE_COST, _SHARES_A_THREAD * threads if threads > 1 else 1)
     shares = np.minimum(np.maximum(for_threads, costs // CHUNK_COST), last_blocks - first_blocks)
     shares = np.where(np.isin(kinds, [Step.CONTRACT, Step.MAXIMISE]), np.maximum(shares, 1), 1)

@@ -25,7 +25,7 @@ from acir.codegen.evaluation import KERNEL_NAME
 from acir.codegen.numbers import NumberFormat
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode, RowTask
-from acir.codegen.tiles import OffsetList, last_at_most, smaller
+from acir.codegen.tiles import OffsetList, TiledStep, last_at_most, smaller
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
 from acir.lowering.schedule import Schedule
@@ -33,6 +33,9 @@ from acir.lowering.tiles.tables import Step, Tiling
 from acir.support.arrays import Ints
 
 BLOCK_THREADS = 256
+
+_VALUES_A_TILE = 16
+"""A register tile counts as so many of a layer's values, when launches are planned."""
 
 
 def grid_kernel(query: QueryCode, numbers: type[NumberFormat], tiling: Tiling | None = None) -> Function:
@@ -51,8 +54,9 @@ def step_widths(program: Program) -> Ints:
     closing = 1 if program.query.descends else len(program.results)
     widths = np.diff(program.schedule.layer_starts)
     if program.tiling is not None:
-        kinds, _, _, targets = _steps(program.schedule).T
-        widths = np.where(np.isin(kinds, [Step.SPARSE, Step.CONTRACT, Step.MAXIMISE]), targets, 1)
+        kinds, _, _, counts = _steps(program.schedule).T[:4]
+        is_tiled = np.isin(kinds, [Step.CONTRACT, Step.MAXIMISE])
+        widths = np.where(is_tiled, counts.astype(np.int64) * _VALUES_A_TILE, np.where(kinds == Step.SPARSE, counts, 1))
     return np.maximum([len(program.inputs), *widths.tolist(), closing], 1)
 
 
@@ -127,16 +131,16 @@ class _Grid(KernelWriter):
             at, pairs, scaled = self.code.record(self.values, value, 3)
             self.by_shape(pairs, scaled, partial(self.compute, at))
 
-    def _contraction(self, first: Value, last: Value, count: Value, maximising: bool) -> None:
+    def _contraction(self, step: TiledStep, maximising: bool) -> None:
         """The workers take turns at the register tiles of a contraction's blocks."""
         code = self.code
         tiles = self.tiles
         assert tiles is not None
-        with code.loop(self.worker, count, self.workers) as item:
-            block = tiles.block(last_at_most(code, tiles.first_tile, first, last, item))
+        with code.loop(self.worker, step.tiles, self.workers) as item:
+            block = tiles.block(last_at_most(code, tiles.first_tile, step.first_block, step.last_block, item))
             outer, columns = self._piece(item - block.first_tile, block.columns, block.tile_columns)
             batch, rows = self._piece(outer, block.rows, block.tile_rows)
-            tiles.tiles(block, block.batch.first + batch, rows, columns, maximising)
+            tiles.tiles(step, block, block.batch.first + batch, rows, columns, maximising)
 
     def _piece(self, item: Value, whole: OffsetList, length: Value) -> tuple[Value, OffsetList]:
         """Split an item's number into a piece of a list, which varies fastest, and the number that is left."""

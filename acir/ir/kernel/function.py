@@ -69,6 +69,8 @@ class Primitive(enum.Enum):
     LANE = enum.auto()  # each lane's own number
     BALLOT = enum.auto()  # a uniform integer with a bit for each lane in which a condition holds
     TOTAL = enum.auto()  # the uniform sum of a float's lanes, in an order that only the target decides
+    EVEN_LANES = enum.auto()  # those of one varying value, and then those of another
+    ODD_LANES = enum.auto()
     TRAILING_ZEROS = enum.auto()  # of a uniform INT64 that is not zero
     LOAD = enum.auto()  # buffer[the sum of its indices]; a varying result takes consecutive elements
     STORE = enum.auto()

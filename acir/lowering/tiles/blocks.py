@@ -4,18 +4,18 @@ Where few products are zero, the blocks are dense. Elsewhere the rows and the co
 their patterns of zeros and cut into tiles, and a tile lists only the terms in which one of its products is not zero.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from acir.ir.tensor.plan import Axes
-from acir.ir.tensor.sides import Sides
-from acir.lowering.tiles.buffers import Placement
 from acir.lowering.tiles.tables import BLOCK_FIELDS, Mode, Tiling
 from acir.support.arrays import Flags, Ints, starts
+
+T = TypeVar("T")
 
 _PANEL = 32
 """Outer axes of the rows or the columns join the batch, as long as this many are left. They then stay in the cache."""
@@ -28,119 +28,137 @@ _BLOCK_COST = 40
 """A block of its own for a tile costs as much as this many products."""
 
 
-@dataclass(frozen=True)
-class Operands:
-    """These are the placements of a contraction's left operand, its right one and its result."""
+Loops = tuple[tuple[int, int, int, int], ...]
+"""This has for each axis of a side its length, and its stride in the left operand, the right one and the result."""
 
-    left: Placement
-    right: Placement
-    result: Placement
-    sides: Sides
-    sizes: Sequence[int]
+
+class Shape(NamedTuple):
+    """This is all that a contraction's blocks depend on, besides its zeros. Contractions of one shape share them."""
+
     mode: Mode
-
-    def offsets(self, axes: Axes, from_start: bool = False) -> Ints:
-        """Return the three offsets for each joint index of some axes: from each tensor's first entry, or the start."""
-        placements = self.left, self.right, self.result
-        offsets = np.array([[placement.first * from_start for placement in placements]], np.int64)
-        for axis in axes:
-            strides = [placement.strides.get(axis, 0) for placement in placements]
-            offsets = (offsets[:, None] + np.arange(self.sizes[axis])[:, None] * strides).reshape(-1, 3)
-        return offsets
+    batch: Loops
+    rows: Loops
+    columns: Loops
+    summed: Loops
 
 
-@dataclass(frozen=True)
-class Cover:
-    """These flag the entries that a contraction's blocks read of each operand, and write of the result, by sides."""
+class Masks(NamedTuple):
+    """These flag some entries of the left operand, the right one and the result, with a dimension for each side."""
 
     left: Flags
     right: Flags
     result: Flags
 
 
+class Cover(NamedTuple):
+    """This is a range of blocks, with its numbers of tiles and products. It `reads` these entries, or else all."""
+
+    first: int
+    last: int
+    tiles: int
+    products: int
+    reads: Masks | None = None
+
+
 class Blocks:
-    """This collects the blocks of all steps, and their lists of offsets."""
+    """This collects the blocks of all steps, and their lists of offsets. An offset is from a tensor's start."""
 
     def __init__(self, tiling: Tiling) -> None:
-        self.tiling = tiling
-        self._offsets: list[Ints] = [np.zeros((1, 3), np.int32)]  # The list that moves nothing.
-        self._offset_count = 1
-        self._step: list[Ints] = []
+        self._tiling = tiling
+        self._blocks: list[Ints] = [np.empty((0, BLOCK_FIELDS), np.int32)]
+        self._block_count = 0
+        self._offsets: list[Ints] = [np.empty((0, 3), np.int32)]
+        self._offset_count = 0
+        self.loops = cache(self._list_loops)
+        """This lists the offsets of each joint index of some axes, and returns the list's first row and its count."""
+        self.dense = cache(self._dense)
+        """This returns blocks for every product of a contraction."""
+        self._sparse_covers: dict[tuple[Shape, bytes], Cover] = {}
 
-    def offsets(self) -> Ints:
-        """Return the table of offsets."""
-        return np.concatenate(self._offsets)
+    def tables(self) -> tuple[Ints, Ints]:
+        """Return the table of blocks, and that of offsets."""
+        return np.concatenate(self._blocks), np.concatenate(self._offsets)
 
     def listed(self, offsets: Ints) -> tuple[int, int]:
         """Add a list of offsets, and return its first row and its count."""
-        if len(offsets) == 1 and not offsets.any():
-            return 0, 1
         self._offsets.append(offsets.astype(np.int32))
         self._offset_count += len(offsets)
         return self._offset_count - len(offsets), len(offsets)
 
-    def finish_step(self) -> tuple[Ints, int, int]:
-        """Return the blocks that have been added since the last call, with their numbers of tiles and of products."""
-        records = np.concatenate([np.empty((0, BLOCK_FIELDS - 1), np.int64), *self._step])
-        self._step = []
+    def zeros(self, offsets: Ints) -> Cover:
+        """Return a block that sets these entries of the result to zero."""
+        return self._covered(self._zeros(offsets))
+
+    def sparse(self, shape: Shape, live: Masks, read: Flags) -> Cover:
+        """Return blocks for the `live` entries, which also set any other result that is `read` to zero.
+
+        They are dense if that costs less.
+        """
+        key = shape, b"".join(np.packbits(flags).tobytes() for flags in (*live, read))
+        if key not in self._sparse_covers:
+            self._sparse_covers[key] = self._sparse(shape, live, read) or self.dense(shape)
+        return self._sparse_covers[key]
+
+    def _list_loops(self, loops: Loops) -> tuple[int, int]:
+        return self.listed(offsets_of(loops))
+
+    def _covered(self, records: Ints) -> Cover:
         _, tile_rows, tile_columns, _, batch, _, rows, _, columns, _, terms = records.T
         tiles = starts(batch * -(-rows // tile_rows) * -(-columns // tile_columns))
         products = int((batch * rows * columns * np.maximum(terms, 1)).sum())
-        return np.column_stack([records, tiles[:-1]]).astype(np.int32), int(tiles[-1]), products
+        self._blocks.append(np.column_stack([records, tiles[:-1]]).astype(np.int32))
+        self._block_count += len(records)
+        return Cover(self._block_count - len(records), self._block_count, int(tiles[-1]), products)
 
-    def add_zeros(self, slots: Ints) -> None:
-        """Add a block without terms, which sets these slots to zero."""
-        if len(slots):
-            columns = self.listed(slots[:, None] * np.array([0, 0, 1]))
-            self._step.append(np.array([[Mode.SLOTS, 1, 1, 0, 1, 0, 1, *columns, 0, 0]]))
+    def _zeros(self, offsets: Ints) -> Ints:
+        """Return a block without terms, or none if there are no offsets."""
+        columns = self.listed(np.sort(offsets)[:, None] * np.array([0, 0, 1]))
+        return np.array([[Mode.SLOTS, 1, 1, *self.loops(()), *self.loops(()), *columns, 0, 0]])[: len(offsets)]
 
-    def add_dense(self, operands: Operands) -> None:
-        """Add blocks for every product of a contraction."""
-        batch, rows, columns, summed = dense_loops(operands.sides, operands.sizes)
-        lists = [self.listed(operands.offsets(batch, from_start=True))]
-        lists += [self.listed(operands.offsets(side)) for side in (rows, columns, summed)]
-        batch_count, row_count, column_count, terms = (count for _, count in lists)
-        tile_rows = _even_tile(row_count, self.tiling.rows)
-        tile_columns = _even_tile(column_count, self.tiling.columns) if operands.sides.columns else 1
-        record = np.array([[operands.mode, tile_rows, tile_columns, *(field for each in lists for field in each)]])
-        pieces = min(batch_count * row_count * column_count * terms // _SHARED_PRODUCTS, _MOST_PIECES)
-        if pieces > 1 and operands.mode is not Mode.SUM_ROWS:
-            record = _cut(record, 3, pieces, 1)
-            record = _cut(record, 5, pieces // len(record), tile_rows)
-            record = _cut(record, 7, pieces // len(record), 8 * tile_columns)
-        self._step.append(record)
+    def _dense(self, shape: Shape) -> Cover:
+        lists = [self.loops(loops) for loops in dense_loops(shape.batch, shape.rows, shape.columns, itemgetter(0))]
+        lists.append(self.loops(shape.summed))
+        batch, rows, columns, terms = (count for _, count in lists)
+        tile_rows = _even_tile(rows, self._tiling.rows)
+        tile_columns = _even_tile(columns, self._tiling.columns) if shape.columns else 1
+        records = np.array([[shape.mode, tile_rows, tile_columns, *(field for each in lists for field in each)]])
+        pieces = min(batch * rows * columns * terms // _SHARED_PRODUCTS, _MOST_PIECES)
+        if pieces > 1 and shape.mode is not Mode.SUM_ROWS:
+            records = _cut(records, 3, pieces, 1)
+            records = _cut(records, 7, pieces // len(records), 8 * tile_columns)
+            records = _cut(records, 5, pieces // len(records), 2 * tile_rows)
+        return self._covered(records)
 
-    def add_sparse(self, operands: Operands, left: Flags, right: Flags, result: Flags) -> Cover | None:
-        """Add blocks for the flagged entries, which are by sides; or return None if dense ones would cost less."""
-        tiling = self.tiling
-        rows = _Groups(left & result.any(axis=2, keepdims=True), tiling.rows)
-        columns = _Groups(right & result.transpose(0, 2, 1).any(axis=2, keepdims=True), tiling.columns)
+    def _sparse(self, shape: Shape, live: Masks, read: Flags) -> Cover | None:
+        left, right, result = live
+        rows = _Groups(left & result.any(axis=2, keepdims=True), self._tiling.rows)
+        columns = _Groups(right & result.transpose(0, 2, 1).any(axis=2, keepdims=True), self._tiling.columns)
         is_needed = columns.joined(rows.joined(result).transpose(0, 2, 1)).transpose(0, 2, 1)
-        terms = rows.terms[:, :, None] & columns.terms[:, None]
-        counts = terms.sum(axis=3) * is_needed
-        batch, row_group, column_group = np.nonzero(counts)
-        counts = counts[batch, row_group, column_group]
+        terms = rows.terms[:, :, None] & columns.terms[:, None] & is_needed[..., None]
+        term_counts = terms.sum(axis=3)
+        batch, row_group, column_group = np.nonzero(term_counts)
+        counts = term_counts[batch, row_group, column_group]
         row_counts = rows.counts[batch, row_group]
         column_counts = columns.counts[batch, column_group]
         cost = ((row_counts * column_counts + 2) * (counts + 3)).sum() + _BLOCK_COST * len(counts)
         if cost > result.size * (left.shape[2] + 3):
             return None
 
-        own_terms = terms[batch, row_group, column_group]
-        sides = operands.sides
-        origins = operands.offsets(sides.batch, from_start=True)[:, None]  # These blocks have no batch of their own.
-        row_lists = self._lists(rows, origins * np.array([1, 0, 1]) + operands.offsets(sides.rows))
-        column_lists = self._lists(columns, origins * np.array([0, 1, 0]) + operands.offsets(sides.columns))
-        fields: list[Any] = [operands.mode, row_counts, column_counts, 0, 1]
-        fields += [row_lists[batch, row_group], row_counts, column_lists[batch, column_group], column_counts]
-        fields += [self._term_lists(own_terms, operands.offsets(sides.summed)), counts]
-        self._step.append(np.stack(np.broadcast_arrays(*fields), axis=1))
-
-        is_tile = np.zeros(is_needed.shape, bool)
-        is_tile[batch, row_group, column_group] = True
-        terms &= is_tile[..., None]
-        written = rows.spread(columns.spread(is_tile.transpose(0, 2, 1)).transpose(0, 2, 1))
-        return Cover(rows.spread(np.asarray(terms.any(axis=2))), columns.spread(np.asarray(terms.any(axis=1))), written)
+        origins = offsets_of(shape.batch)[:, None]  # These blocks have no batch of their own.
+        row_offsets = origins * np.array([1, 0, 1]) + offsets_of(shape.rows)
+        column_offsets = origins * np.array([0, 1, 0]) + offsets_of(shape.columns)
+        fields: list[Any] = [shape.mode, row_counts, column_counts, *self.loops(())]
+        fields += [self._lists(rows, row_offsets)[batch, row_group], row_counts]
+        fields += [self._lists(columns, column_offsets)[batch, column_group], column_counts]
+        fields += [self._term_lists(terms[batch, row_group, column_group], offsets_of(shape.summed)), counts]
+        written = rows.spread(columns.spread(term_counts.transpose(0, 2, 1) > 0).transpose(0, 2, 1))
+        missing = np.nonzero(read & ~written)
+        zeros = self._zeros(row_offsets[missing[0], missing[1], 2] + column_offsets[0, missing[2], 2])
+        cover = self._covered(np.concatenate([np.stack(np.broadcast_arrays(*fields), axis=1), zeros]))
+        reads = Masks(
+            rows.spread(np.asarray(terms.any(axis=2))), columns.spread(np.asarray(terms.any(axis=1))), written
+        )
+        return cover._replace(reads=reads)
 
     def _lists(self, groups: "_Groups", offsets: Ints) -> Ints:
         """Add each group's list, from the offsets for each matrix and line. Return where each group's starts."""
@@ -184,27 +202,33 @@ class _Groups:
         return lines
 
 
-def dense_loops(sides: Sides, sizes: Sequence[int]) -> Sides:
-    """Return the axes of a dense block's four lists, which are short where the axes allow that."""
-    batch, rows, columns, summed = sides
+def offsets_of(loops: Loops) -> Ints:
+    """Return the three offsets for each joint index of some axes."""
+    offsets = np.zeros((1, 3), np.int64)
+    for length, *strides in loops:
+        offsets = (offsets[:, None] + np.arange(length)[:, None] * np.array(strides)).reshape(-1, 3)
+    return offsets
+
+
+def dense_loops(
+    batch: tuple[T, ...], rows: tuple[T, ...], columns: tuple[T, ...], length: Callable[[T], int]
+) -> tuple[tuple[T, ...], tuple[T, ...], tuple[T, ...]]:
+    """Return the axes of a dense block's first three lists, which are short where the axes' lengths allow that."""
+
+    def outer(axes: tuple[T, ...], least: int) -> int:
+        inner = 1
+        count = len(axes)
+        while count and inner < least:
+            count -= 1
+            inner *= length(axes[count])
+        return count
+
     if not rows and not columns:  # The inner part of the batch is run through as columns, in tiles of one.
-        outer = _outer(batch, sizes, _PANEL * _PANEL)
-        return Sides(batch[:outer], (), batch[outer:], summed)
-    outer_rows = _outer(rows, sizes, _PANEL)
-    outer_columns = _outer(columns, sizes, _PANEL)
-    return Sides(
-        batch + columns[:outer_columns] + rows[:outer_rows], rows[outer_rows:], columns[outer_columns:], summed
-    )
-
-
-def _outer(axes: Axes, sizes: Sequence[int], least: int) -> int:
-    """Return how many axes can go from the front, if the others must have so many joint indices."""
-    inner = 1
-    count = len(axes)
-    while count and inner < least:
-        count -= 1
-        inner *= sizes[axes[count]]
-    return count
+        first = outer(batch, _PANEL * _PANEL)
+        return batch[:first], (), batch[first:]
+    first_row = outer(rows, _PANEL)
+    first_column = outer(columns, _PANEL)
+    return batch + columns[:first_column] + rows[:first_row], rows[first_row:], columns[first_column:]
 
 
 def _even_tile(count: int, most: int) -> int:

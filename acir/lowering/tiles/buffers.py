@@ -12,6 +12,9 @@ from acir.ir.tensor.program import SumRows, TensorProgram
 from acir.ir.tensor.sides import Sides
 from acir.support.arrays import Ints
 
+_CACHED_ENTRIES = 1 << 14
+"""A tensor of this size may be read in any order."""
+
 
 @dataclass
 class Placement:
@@ -40,10 +43,12 @@ def strides_of(axes: Axes, sizes: Sequence[int]) -> dict[int, int]:
 
 
 def ordered_sides(program: TensorProgram, op: Contraction | SumRows, left: Placement, right: Placement) -> Sides:
-    """Return a contraction's sides, each in an order that reads the larger operand that has it from front to back."""
+    """Return a contraction's sides, each with those axes last that have short strides in a large operand."""
     sides = Sides.of(tuple(left.strides), tuple(right.strides), op.axes, op.summed)
     smaller, larger = sorted((left, right), key=lambda placement: program.size(tuple(placement.strides)))
     stride = smaller.strides | larger.strides
+    if program.size(tuple(smaller.strides)) > _CACHED_ENTRIES:
+        stride |= {axis: min(own, stride[axis]) for axis, own in smaller.strides.items()}
     return Sides(*(tuple(sorted(side, key=lambda axis: -stride.get(axis, 0))) for side in sides))
 
 

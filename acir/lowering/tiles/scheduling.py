@@ -103,7 +103,7 @@ class _Buffers:
         if isinstance(op, Contraction):
             left, right = oriented(program, self._placements, op, self._tiling)
             sides = ordered_sides(program, op, self._placements[left], self._placements[right])
-            batch, rows, columns, _ = dense_loops(sides, program.sizes)
+            batch, rows, columns = dense_loops(sides.batch, sides.rows, sides.columns, program.sizes.__getitem__)
             return Placement(strides_of(batch + rows + columns, program.sizes))
         strides = strides_of(op.axes, program.sizes)
         if isinstance(op, Indicators):

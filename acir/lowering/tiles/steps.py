@@ -11,24 +11,22 @@ import numpy as np
 
 from acir.ir import TensorProgram
 from acir.ir.analysis.patterns import Pattern, Patterns, either
-from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
+from acir.ir.tensor.plan import Axes, Contraction
 from acir.ir.tensor.program import ZERO, Region, RowShare, Scale, ScaleRatio, SumRows
 from acir.ir.tensor.sides import Sides, ungrouped
-from acir.lowering.tiles.blocks import Blocks, Cover, Operands
+from acir.lowering.tiles.blocks import Blocks, Cover, Loops, Masks, Shape
 from acir.lowering.tiles.buffers import Placement, ordered_sides
-from acir.lowering.tiles.tables import BLOCK_FIELDS, DESCENT_FIELDS, STEP_FIELDS, Mode, Step, Tiles, Tiling
-from acir.support.arrays import Flags, Ints, starts
+from acir.lowering.tiles.tables import DESCENT_FIELDS, STEP_FIELDS, Mode, Step, Tiles, Tiling
 
 _LEAST_SKIPPED = 200
 """A contraction with fewer products gains too little from skipping zeros."""
 
 
 class _Written(NamedTuple):
-    """This is a step. A contraction has `blocks` in place of its range."""
+    """This is a step's row of the table, with the op that it is for and its multiply-adds."""
 
     phase: int
-    record: tuple[int, int, int, int]
-    blocks: Ints = np.empty((0, BLOCK_FIELDS), np.int32)
+    record: tuple[int, ...]
     products: int = 1
 
 
@@ -37,11 +35,13 @@ def oriented(
 ) -> tuple[int, int]:
     """Return the left and the right operand of the blocks. A table is on the left, or else the longer side is columns.
 
-    If tiles have just one column, the longer side is rows.
+    If tiles have just one column, the longer side is rows. Sums over rows have their table's innermost axis there.
     """
     first, second = op.operands[:2]
     if placements[first].in_scalars or placements[second].in_scalars:
         return (first, second) if placements[first].in_scalars else (second, first)
+    if isinstance(op, SumRows) and op.axes:
+        return (first, second) if op.axes[-1] in program.ops[first].axes else (second, first)
     sides = Sides.of(program.ops[first].axes, program.ops[second].axes, op.axes, op.summed)
     has_more_rows = program.size(sides.rows) > program.size(sides.columns)
     return (second, first) if has_more_rows == (tiling.columns > 1) else (first, second)
@@ -66,18 +66,15 @@ class StepWriter:
         self._read = dict(ports)
         self._live = self._patterns.live(ports)
         written = [step for step in map(self._step, reversed(range(len(program.ops) - 1))) if step is not None][::-1]
-        steps = np.array([step.record for step in written], np.int32).reshape(-1, STEP_FIELDS)
-        bounds = starts([len(step.blocks) for step in written])
-        has_blocks = bounds[1:] > bounds[:-1]
-        steps[has_blocks, 1:3] = np.stack([bounds[:-1], bounds[1:]], axis=1)[has_blocks]
         scales = self._scales(program.scales, len(program.scales))
+        blocks, offsets = self._blocks.tables()
         return Tiles(
             tiling=self._tiling,
-            steps=steps,
+            steps=np.array([step.record for step in written], np.int32).reshape(-1, STEP_FIELDS),
             phases=np.array([step.phase for step in written], np.int64),
             products=np.array([step.products for step in written], np.int64),
-            blocks=np.concatenate([np.empty((0, BLOCK_FIELDS), np.int32), *(step.blocks for step in written)]),
-            offsets=self._blocks.offsets(),
+            blocks=blocks,
+            offsets=offsets,
             scales=scales,
             descents=np.array(sorted(self._descents), np.int32).reshape(-1, DESCENT_FIELDS),
             first_tiled_slot=first_tiled_slot,
@@ -85,30 +82,24 @@ class StepWriter:
 
     def _step(self, number: int) -> _Written | None:
         op = self._program.ops[number]
-        if isinstance(op, TableLeaf | Indicators):
-            return None
-        if isinstance(op, Scale | ScaleRatio | RowShare):
-            return self._scalar_step(number, op)
+        if isinstance(op, Contraction | SumRows):
+            return self._contraction(number, op)
         if isinstance(op, Region):
-            self._fill(number, np.asarray(op.outputs != ZERO))
-        else:
-            assert isinstance(op, Contraction | SumRows)
-            self._contract(number, op)
-        blocks, tiles, products = self._blocks.finish_step()
-        kind = Step.MAXIMISE if isinstance(op, Contraction) and op.maximises else Step.CONTRACT
-        return _Written(number, (kind, 0, 0, tiles), blocks, products) if len(blocks) else None
+            return self._zeros_of_region(number, op)
+        return self._scalar_step(number, op) if isinstance(op, Scale | ScaleRatio | RowShare) else None
 
     def _scalar_step(self, number: int, op: Scale | ScaleRatio | RowShare) -> _Written:
         target = self._placements[number].first
-        self._descents += [(target, *[0] * (DESCENT_FIELDS - 1))] * self._descends
+        if self._descends:
+            self._descents.append((target, *[0] * (DESCENT_FIELDS - 1)))
         if isinstance(op, ScaleRatio):
-            return _Written(number, (Step.SCALE_RATIO, *self._scales(op.operands, op.above), target))
+            return _Written(number, (Step.SCALE_RATIO, *self._scales(op.operands, op.above), 0, 0, 0, target))
         (operand,) = op.operands
         self._read[operand] = None
         first = self._placements[operand].first
         entries = self._program.entries(operand)
         kind = Step.SCALE if isinstance(op, Scale) else Step.ROW_SHARE
-        return _Written(number, (kind, first, first + entries, target), products=entries)
+        return _Written(number, (kind, first, first + entries, 0, 0, 0, target), entries)
 
     def _scales(self, scales: Sequence[int], above: int) -> tuple[int, int]:
         """List some scales, the first so many with the power 1 and the others with -1, and return their range."""
@@ -116,62 +107,68 @@ class StepWriter:
         first, count = self._blocks.listed(np.array(rows, np.int64).reshape(-1, 3))
         return first, first + count
 
-    def _contract(self, number: int, op: Contraction | SumRows) -> None:
+    def _zeros_of_region(self, number: int, op: Region) -> _Written | None:
+        read = self._read_of(number)
+        missing = np.ravel((op.outputs == ZERO) & (True if read is None else read))
+        if not missing.any():
+            return None
+        placement = self._placements[number]
+        cover = self._blocks.zeros(placement.offsets(op.axes, self._program.sizes)[missing])
+        return _Written(number, (Step.CONTRACT, *cover[:3], 0, 0, placement.first), cover.products)
+
+    def _read_of(self, number: int) -> Pattern:
+        if self._descends:
+            return None
+        nothing = np.zeros(self._program.shape(self._program.ops[number].axes), bool)
+        return self._read.pop(number, nothing)
+
+    def _contraction(self, number: int, op: Contraction | SumRows) -> _Written | None:
         program = self._program
         left, right = oriented(program, self._placements, op, self._tiling)
-        first, second = self._placements[left], self._placements[right]
-        if isinstance(op, SumRows):
-            mode = Mode.SUM_ROWS
-            result = self._placements[op.operands[2]]
-        else:
-            mode = Mode.TABLE if first.in_scalars else Mode.SLOTS
-            result = self._placements[number]
-        operands = Operands(first, second, result, ordered_sides(program, op, first, second), program.sizes, mode)
+        result = op.operands[2] if isinstance(op, SumRows) else number
+        placements = [self._placements[tensor] for tensor in (left, right, result)]
+        sides = ordered_sides(program, op, placements[0], placements[1])
+        mode = Mode.SUM_ROWS if isinstance(op, SumRows) else Mode.TABLE if placements[0].in_scalars else Mode.SLOTS
+        shape = Shape(mode, *(_loops(side, program.sizes, placements) for side in sides))
+        firsts = [placement.first for placement in placements]
         if self._descends:
-            self._add_descent(operands)
+            self._add_descent(shape, firsts)
 
-        cover = self._skipping_zeros(number, op, left, right, operands)
-        if cover is None:
-            self._blocks.add_dense(operands)
+        cover = self._cover(number, op, left, right, sides, shape)
+        if cover.reads is None:
             self._read[left] = self._read[right] = None
-            return
-        sides = operands.sides
-        for tensor, read, own in ((left, cover.left, sides.left), (right, cover.right, sides.right)):
-            pattern = ungrouped(read, program.ops[tensor].axes, own, program.sizes)
-            self._read[tensor] = either(self._read[tensor], pattern) if tensor in self._read else pattern
-        if mode is not Mode.SUM_ROWS:
-            self._fill(number, ungrouped(cover.result, op.axes, sides.result, program.sizes))
+        else:
+            for tensor, read, own in ((left, cover.reads.left, sides.left), (right, cover.reads.right, sides.right)):
+                pattern = ungrouped(read, program.ops[tensor].axes, own, program.sizes)
+                self._read[tensor] = either(self._read[tensor], pattern) if tensor in self._read else pattern
+        kind = Step.MAXIMISE if isinstance(op, Contraction) and op.maximises else Step.CONTRACT
+        return _Written(number, (kind, *cover[:3], *firsts), cover.products) if cover.tiles else None
 
-    def _skipping_zeros(
-        self, number: int, op: Contraction | SumRows, left: int, right: int, operands: Operands
-    ) -> Cover | None:
+    def _cover(
+        self, number: int, op: Contraction | SumRows, left: int, right: int, sides: Sides, shape: Shape
+    ) -> Cover:
         patterns = self._patterns
         live = self._live
         is_dense = live[left] is None and live[right] is None and live[number] is None
         if is_dense or self._program.size(op.axes + op.summed) < _LEAST_SKIPPED or not patterns.is_followed(op):
-            return None
-        sides = operands.sides
-        return self._blocks.add_sparse(
-            operands,
+            return self._blocks.dense(shape)
+        masks = Masks(
             patterns.flags(live[left], left, sides.left),
             patterns.flags(live[right], right, sides.right),
             patterns.flags(live[number], number, sides.result),
         )
+        return self._blocks.sparse(shape, masks, patterns.flags(self._read_of(number), number, sides.result))
 
-    def _fill(self, number: int, computed: Flags) -> None:
-        """Set the entries of a tensor that are read, but not computed, to zero."""
-        read = None if self._descends else self._read.pop(number, np.zeros(computed.shape, bool))
-        missing = ~computed if read is None else read & ~computed
-        if missing.any():
-            placement = self._placements[number]
-            offsets = placement.offsets(self._program.ops[number].axes, self._program.sizes)
-            self._blocks.add_zeros(np.sort(placement.first + offsets[missing.ravel()]))
-
-    def _add_descent(self, operands: Operands) -> None:
-        placements = operands.left, operands.right, operands.result
-        axes = sorted(operands.result.strides, key=lambda axis: -operands.result.strides[axis])
-        strides = [[each.strides.get(axis, 0) for each in placements] for axis in axes if operands.sizes[axis] > 1]
+    def _add_descent(self, shape: Shape, firsts: list[int]) -> None:
+        axes = [axis for axis in shape.batch + shape.rows + shape.columns if axis[0] > 1]
+        strides = sorted((axis[1:] for axis in axes), key=lambda own: -own[2])
         digits = self._blocks.listed(np.array(strides, np.int64).reshape(-1, 3))
-        terms = self._blocks.listed(operands.offsets(operands.sides.summed))
-        firsts = operands.result.first, operands.left.first, operands.right.first
-        self._descents.append((*firsts, operands.mode is Mode.TABLE, *digits, *terms))
+        left, right, result = firsts
+        self._descents.append(
+            (result, left, right, shape.mode is Mode.TABLE, *digits, *self._blocks.loops(shape.summed))
+        )
+
+
+def _loops(axes: Axes, sizes: Sequence[int], placements: list[Placement]) -> Loops:
+    left, right, result = (placement.strides for placement in placements)
+    return tuple((sizes[axis], left.get(axis, 0), right.get(axis, 0), result.get(axis, 0)) for axis in axes)

@@ -3,6 +3,7 @@
 An entry of a tensor lies at a sum of offsets, one for each side of a contraction, so nothing is ever transposed. A
 *block* is a dense contraction over four lists of offsets, and a *tile* is the part of it that fits in registers. A
 dense step is a few blocks, whose lists are as long as its sides. A step that skips zeros has a block for each tile.
+Steps that differ only in where their tensors start share their blocks.
 """
 
 import enum
@@ -23,14 +24,14 @@ class Tiling(NamedTuple):
 
 
 class Step(enum.IntEnum):
-    """This is the kind of a step. Its three fields are a range, from `first` up to `last`, and a `target`."""
+    """This is the kind of a step. Its fields are a range, a count, and where two operands and the result start."""
 
-    SPARSE = 0  # The range is of a region's runs or values, as the mapping has it.
-    CONTRACT = 1  # The range is of blocks, and the target is their number of tiles.
+    SPARSE = 0  # The range is of a region's runs or values, and the count is what the mapping needs besides.
+    CONTRACT = 1  # The range is of blocks, and the count is that of their tiles.
     MAXIMISE = 2  # The same, with a maximum for each sum.
-    SCALE = 3  # The range is of slots, and the target gets their scale.
+    SCALE = 3  # The range is of the slots whose scale is the result.
     SCALE_RATIO = 4  # The range is of offsets, which hold (a scale's slot, its power).
-    ROW_SHARE = 5  # The first is the slot of the root.
+    ROW_SHARE = 5  # The range is the slot of the root.
 
 
 class Mode(enum.IntEnum):
@@ -41,7 +42,7 @@ class Mode(enum.IntEnum):
     SUM_ROWS = 2  # Each result, times the scalar at its offset, is added to that scalar's sum over the rows.
 
 
-STEP_FIELDS = 4
+STEP_FIELDS = 7
 BLOCK_FIELDS = 12
 DESCENT_FIELDS = 8
 
@@ -79,13 +80,14 @@ class Tiles:
     first_tiled_slot: int
 
     def among(self, sparse: Ints, phases: Ints) -> tuple[Ints, Ints]:
-        """Return all the steps in order, given the fields and the phase of each sparse one; and where each came from.
+        """Return all the steps in order, given the range, the count and the phase of each sparse one.
 
-        That is a position among the sparse steps, followed by those of the tiles.
+        Also return where each came from, as a position among the sparse steps followed by those of the tiles.
         """
         order = np.argsort(np.concatenate([phases, self.phases]), kind="stable")
-        steps = np.concatenate([np.column_stack([np.full(len(sparse), Step.SPARSE), sparse]), self.steps])
-        return steps[order].astype(np.int32), order
+        steps = np.full((len(sparse), STEP_FIELDS), Step.SPARSE, np.int32)
+        steps[:, 1:4] = sparse
+        return np.concatenate([steps, self.steps])[order], order
 
     @property
     def nbytes(self) -> int:
