@@ -4,7 +4,7 @@ import json
 import math
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -20,6 +20,7 @@ VERSION = 1
 
 _HEADER = "acir-circuit"
 _PLAIN = re.compile(r"[\w.+-]+")
+_INDEX = re.compile(r"[0-9]{1,18}")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[^\s,;="]+|;.*|[="]')
 _OPS = {op.name.lower(): op for op in Op}
 _OP_NAMES = list(_OPS)
@@ -36,18 +37,28 @@ def circuit_lines(circuit: Circuit) -> Iterator[str]:
     if not isinstance(circuit, Circuit):
         raise AcirError(f"only a Circuit has this text, such as kernel.circuit; not {type(circuit).__name__}.")
     yield f"{_HEADER} {VERSION}\n"
-    for variable in circuit.variables:
+    yield from variable_lines(circuit.variables)
+    yield from body_lines(circuit)
+
+
+def variable_lines(variables: Iterable[Variable]) -> Iterator[str]:
+    """Yield the line that declares each variable."""
+    for variable in variables:
         if isinstance(variable, Continuous):
-            yield f"continuous {_quote(variable.name)} = {', '.join(f'{m!r} {s!r}' for m, s in variable.gaussians)}\n"
+            yield f"continuous {quote(variable.name)} = {', '.join(f'{m!r} {s!r}' for m, s in variable.gaussians)}\n"
         else:
-            yield f"variable {_quote(variable.name)} = {', '.join(map(_quote, variable.states))}\n"
+            yield f"variable {quote(variable.name)} = {', '.join(map(quote, variable.states))}\n"
+
+
+def body_lines(circuit: Circuit) -> Iterator[str]:
+    """Yield the lines that follow the circuit's variables."""
     if len(circuit.parameters):
         yield f"parameters {', '.join(map(repr, circuit.parameters.tolist()))}\n"
     if circuit.properties:
         yield f"properties {', '.join(circuit.properties.labels)}\n"
     for node in range(len(circuit)):
         yield format_node(circuit, node) + "\n"
-    yield f"return {_references(circuit.outputs.tolist())}\n"
+    yield f"return {references(circuit.outputs.tolist())}\n"
 
 
 def format_node(circuit: Circuit, node: int) -> str:
@@ -55,11 +66,12 @@ def format_node(circuit: Circuit, node: int) -> str:
     op = circuit.ops.item(node)
     payload = circuit.payload.item(node)
     if op >= Op.ADD:
-        operands = _references(circuit.children[circuit.offsets[node] : circuit.offsets[node + 1]].tolist())
+        operands = references(circuit.children[circuit.offsets[node] : circuit.offsets[node + 1]].tolist())
     elif op == Op.INDICATOR:
         position = int(np.searchsorted(circuit.state_offsets, int(payload), side="right")) - 1
         variable = circuit.variables[position]
-        operands = f"{_quote(variable.name)} {_quote(variable.states[int(payload) - circuit.state_offsets[position]])}"
+        state = int(payload) - circuit.state_offsets.item(position)
+        operands = f"{quote(variable.name)} {quote(variable.label(state))}"
     else:
         operands = repr(payload if op == Op.CONST else int(payload))
     return f"%{node} = {_OP_NAMES[op]} {operands}"
@@ -72,17 +84,8 @@ def parse_circuit(text: str, source: str = "<text>") -> Circuit:
     """
     if not isinstance(text, str):
         raise AcirError(f"parse_circuit takes text, not {type(text).__name__}. acir.load reads a file.")
-    reader = _CircuitReader()
-    number = 0
-    for number, line in enumerate(text.split("\n"), 1):
-        tokens = _TOKEN.findall(line)
-        if tokens and tokens[-1].startswith(";"):
-            tokens.pop()
-        try:
-            if tokens:
-                reader.read(tokens, number)
-        except AcirError as error:
-            raise ModelError(f"{source}, line {number}: {error}") from None
+    reader = CircuitReader()
+    number = read_lines(text, source, reader.read)
     if not reader.outputs:
         raise ModelError(f"{source}, line {number}: the text ends without a `return` line. Is it truncated?")
     circuit = reader.finish(source)
@@ -95,22 +98,41 @@ def parse_circuit(text: str, source: str = "<text>") -> Circuit:
     return circuit
 
 
-def _quote(name: str) -> str:
+def read_lines(text: str, source: str, read: Callable[[list[str], int], None]) -> int:
+    """Give `read` the tokens and the number of each line that has any, and return the number of the last line."""
+    number = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        tokens = _TOKEN.findall(line)
+        if tokens and tokens[-1].startswith(";"):
+            tokens.pop()
+        try:
+            if tokens:
+                read(tokens, number)
+        except AcirError as error:
+            raise ModelError(f"{source}, line {number}: {error}") from None
+    return number
+
+
+def quote(name: str) -> str:
+    """Return a name as one token: as it is if it is plain, and otherwise as a JSON string."""
     return name if _PLAIN.fullmatch(name) else json.dumps(name, ensure_ascii=not name.isprintable())
 
 
-def _unquote(token: str) -> str:
+def unquote(token: str) -> str:
+    """Return the name that a token stands for."""
     try:
         return str(json.loads(token)) if token.startswith('"') else token
     except ValueError:
         raise ModelError(f"{token!r} is not a complete string in JSON's syntax.") from None
 
 
-def _references(nodes: list[int]) -> str:
+def references(nodes: Iterable[int]) -> str:
+    """Return a list of references, such as `%1, %2`."""
     return ", ".join([f"%{node}" for node in nodes])
 
 
-def _number(token: str) -> float:
+def read_number(token: str) -> float:
+    """Return a token's value, which must be within the range of float64."""
     try:
         value = float(token)
     except ValueError:
@@ -120,10 +142,13 @@ def _number(token: str) -> float:
     return value
 
 
-class _CircuitReader:
+class CircuitReader:
+    """This collects a circuit from the tokens of its lines."""
+
     def __init__(self) -> None:
         self.variables: dict[str, Variable] = {}
         self.indicators: dict[tuple[str, str], int] = {}
+        self.numbered: Variable | None = None
         self.parameters: list[float] = []
         self.properties = Property.NONE
         self.nodes: dict[str, int] = {}
@@ -135,6 +160,7 @@ class _CircuitReader:
         self.outputs: list[int] = []
 
     def read(self, tokens: list[str], line: int) -> None:
+        """Take in one line."""
         keyword = tokens[0].lower()
         if self.outputs:
             raise ModelError("nothing may follow the `return` line.")
@@ -144,12 +170,12 @@ class _CircuitReader:
         elif keyword == "return" and len(tokens) > 1:
             self.outputs = self._resolve(tokens[1:])
         elif keyword == "variable" and len(tokens) > 3 and tokens[2] == "=" and "=" not in tokens[3:]:
-            self._variable(Variable(_unquote(tokens[1]), tuple(map(_unquote, tokens[3:]))))
+            self._variable(Variable(unquote(tokens[1]), tuple(map(unquote, tokens[3:]))))
         elif keyword == "continuous" and len(tokens) > 3 and tokens[2] == "=" and len(tokens) % 2:
-            numbers = list(map(_number, tokens[3:]))
-            self._variable(Continuous(_unquote(tokens[1]), tuple(zip(numbers[::2], numbers[1::2], strict=True))))
+            numbers = list(map(read_number, tokens[3:]))
+            self._variable(Continuous(unquote(tokens[1]), tuple(zip(numbers[::2], numbers[1::2], strict=True))))
         elif keyword == "parameters" and not self.nodes:
-            self.parameters += map(_number, tokens[1:])
+            self.parameters += map(read_number, tokens[1:])
         elif keyword == "properties":
             for label in tokens[1:]:
                 if label.lower() not in _PROPERTIES:
@@ -164,9 +190,38 @@ class _CircuitReader:
                 "`parameters values` (before any node), `properties names` or `return nodes`."
             )
 
-    def finish(self, source: str) -> Circuit:
+    def add_numbered(self, variable: Variable) -> None:
+        """Declare the last variable, whose states are read as numbers so that their labels are never made."""
+        self.variables[variable.name] = variable
+        self.numbered = variable
+
+    def variable(self, name: str) -> Variable:
+        """Return a variable that has been declared."""
+        if name not in self.variables:
+            advice = NameIndex(list(self.variables)).advice(name, "variables declared so far")
+            raise ModelError(f"unknown variable {name!r}. {advice}")
+        return self.variables[name]
+
+    def indicator(self, name: str, state: str) -> int:
+        """Return the number of a variable's state among all states."""
+        variable = self.variable(name)
+        if variable is self.numbered:
+            if not _INDEX.fullmatch(state) or int(state) >= variable.size:
+                raise ModelError(f"{name!r} has no state {state!r}. Its states are 0 to {variable.size - 1}.")
+            return len(self.indicators) + int(state)
+        if (name, state) not in self.indicators:
+            advice = NameIndex(variable.states).advice(state, "states")
+            raise ModelError(f"{name!r} has no state {state!r}. {advice}")
+        return self.indicators[name, state]
+
+    def unchecked(self) -> Circuit:
+        """Return the circuit without the properties that the text claims."""
         arrays = (self.ops, self.offsets, self.children, self.payload, self.outputs, self.parameters)
-        circuit = Circuit(tuple(self.variables.values()), *map(np.array, arrays))  # type: ignore[arg-type]
+        return Circuit(tuple(self.variables.values()), *map(np.array, arrays))  # type: ignore[arg-type]
+
+    def finish(self, source: str) -> Circuit:
+        """Return the circuit with those of its claims that can be proved, and refuse one that is false."""
+        circuit = self.unchecked()
         violation = find_violation(circuit, self.properties)
         if violation is None:
             return circuit.assuming(self.properties)
@@ -203,17 +258,10 @@ class _CircuitReader:
         if op == Op.INDICATOR:
             if len(operands) != 2:
                 raise ModelError("an indicator takes a variable and a state.")
-            name, state = map(_unquote, operands)
-            if name not in self.variables:
-                advice = NameIndex(list(self.variables)).advice(name, "variables declared so far")
-                raise ModelError(f"unknown variable {name!r}. {advice}")
-            if (name, state) not in self.indicators:
-                advice = NameIndex(self.variables[name].states).advice(state, "states")
-                raise ModelError(f"{name!r} has no state {state!r}. {advice}")
-            return self.indicators[name, state]
+            return self.indicator(*map(unquote, operands))
         if len(operands) != 1:
             raise ModelError(f"{op.name.lower()} takes one number.")
-        value = _number(operands[0])
+        value = read_number(operands[0])
         if op == Op.PARAM and not (value.is_integer() and 0 <= value < (len(self.parameters) or MAX_NODES)):
             raise ModelError(f"there is no parameter {operands[0]}; they are numbered from 0.")
         return value
