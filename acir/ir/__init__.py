@@ -1,4 +1,4 @@
-"""The compiler works on this data: networks, formulas, tensor plans, circuits, vtrees and the kernel IR."""
+"""The compiler works on this data: networks, formulas, tensor programs, circuits, vtrees and the kernel IR."""
 
 from acir.ir.analysis.structure import infer_vtree, require_vtree
 from acir.ir.analysis.verify import require, verify
@@ -17,6 +17,8 @@ from acir.ir.models.network_edit import Entries, NetworkEdit, NetworkNode
 from acir.ir.models.probabilistic import ProbabilisticCircuit
 from acir.ir.tensor.plan import Plan
 from acir.ir.tensor.program import TensorProgram
+from acir.ir.tensor.text import format_program, parse_program
+from acir.ir.tensor.verify import verify_program
 from acir.ir.variable import Continuous, Variable
 from acir.ir.vtree import Vtree
 
@@ -51,10 +53,13 @@ __all__ = [
     "fold_down",
     "fold_up",
     "format_circuit",
+    "format_program",
     "infer_vtree",
     "parse_circuit",
+    "parse_program",
     "reorder",
     "require",
     "require_vtree",
     "verify",
+    "verify_program",
 ]
