@@ -19,7 +19,7 @@ from acir.inference.build import Request
 from acir.inference.encodings import ENCODINGS, Size
 from acir.inference.lowerings.base import Lowering
 from acir.inference.router import Router
-from acir.ir import Circuit, Model, Property, Variable, require
+from acir.ir import Circuit, Model, Property, TensorProgram, Variable, require
 from acir.queries.base import QUERIES, Query, Targets
 from acir.queries.draws import draws, with_values
 from acir.queries.log_prob import LOG_PROB
@@ -236,6 +236,25 @@ class Kernel(Portable):
         router = self._router_named(query, targets)
         with self._device.active():
             return "\n".join(router.explain())
+
+    def tensor_program(self, query: str = "log_prob", targets: Names | None = None) -> TensorProgram:
+        """Build the tensor program that answers a query for all evidence. `acir.ir.format_program` gives its text.
+
+        `targets` are those of the query, if it takes any. As in an export, gates are encoded without subtraction
+        unless `noisy_or` asks for `rank-one`. A kernel that answers each case on its own raises `TooLarge`.
+        """
+        chosen = QUERIES.get(query).instance()
+        if chosen.counts_models and not self.lowering.counts_models:
+            raise AcirError(f"{chosen.name} is for formulas, and this model is none.")
+        if self.lowering.main is None:
+            raise TooLarge(
+                "there is no tensor program for all evidence: each case is answered on its own. For one, declare "
+                "fewer variables observable (observable=, --observable) and fewer targets (targets=, --target)."
+            )
+        request = Request(chosen, self._targets_for(chosen, targets))
+        with self._device.active():
+            program: TensorProgram = self.lowering.standalone(request, self.lowering.machine, until="transform").ir
+        return program
 
     def save(self, path: PathLike) -> None:
         """Write the source model and the plans found so far to an `.acir` file. Passes are code, and are not saved.

@@ -246,6 +246,8 @@ def export(model: ModelOptions, **options: Any) -> None:
 @click.option("--print-after", multiple=True, metavar="PASS|all", help="Print the IR after it, to standard error.")
 @click.option("--timing", is_flag=True, help="Print each pass's time and sizes, to standard error.")
 @click.option("--check", is_flag=True, help="Check on random inputs that each exact pass keeps the function.")
+@click.option("--tensors", is_flag=True, help="Print the tensor program that a query runs, in place of the circuit.")
+@click.option("--task", metavar="QUERY", help="The query of --tensors, such as marginals; default log-prob.")
 @click.option("-o", "--output", type=_FILE, metavar="FILE", help="Write here, not to standard output.")
 @partial(model_options, required=False)
 def opt(model: ModelOptions, listing: bool, **options: Any) -> None:

@@ -9,6 +9,7 @@ from acir.errors import AcirError
 from acir.frontends.formats import format_of
 from acir.ir import Model, Network
 from acir.ir.circuit.text import circuit_lines
+from acir.ir.tensor.text import program_lines
 from acir.passes import CircuitPass, PassManager
 from acir.passes.manager import Watcher
 from acir.passes.pipeline import usage
@@ -18,13 +19,25 @@ from acir.support.notes import warn
 from acir.testing import PrintAfter, SameFunction, Timing
 
 
-def run(model: ModelOptions, print_after: tuple[str, ...], timing: bool, check: bool, output: str | None) -> None:
+def run(
+    model: ModelOptions,
+    print_after: tuple[str, ...],
+    timing: bool,
+    check: bool,
+    tensors: bool,
+    task: str | None,
+    output: str | None,
+) -> None:
     """Print the circuit after the passes, or write their result in the format that the output's name says."""
+    if task is not None and not tensors:
+        raise AcirError("--task chooses the query of --tensors. Add that, or leave it out.")
     check_output(output, model.path, *model.plugin)
     watch: list[Watcher] = [*_printers(model, ",".join(print_after)), *[Timing()] * timing, *[SameFunction()] * check]
     source = model.load(otherwise="air")
     format = format_of(output or "")
-    if output is None or format is None or format.name == "air":
+    if tensors:
+        _print_tensors(model, source, watch, task or "log-prob", output)
+    elif output is None or format is None or format.name == "air":
         circuit = model.compile_any(source, passes=model.pipeline, watch=watch).circuit
         with destination(output) as stream:
             stream.writelines(line.encode() for line in circuit_lines(circuit))
@@ -36,6 +49,15 @@ def run(model: ModelOptions, print_after: tuple[str, ...], timing: bool, check: 
     else:
         find_writer(type(source), output, compiled=True)
         model.compile_any(source, passes=model.pipeline, watch=watch).save(output)
+
+
+def _print_tensors(model: ModelOptions, source: Model, watch: list[Watcher], task: str, output: str | None) -> None:
+    """Print a query's tensor program. Unless passes are named, it is the one that the default passes give."""
+    if format_of(output or "") is not None:
+        raise AcirError(f"cannot write {output}: that format holds no tensor program. Use a name such as program.txt.")
+    program = model.compile(source, watch=watch).tensor_program(task)
+    with destination(output) as stream:
+        stream.writelines(line.encode() for line in program_lines(program))
 
 
 def _check_for_networks(model: ModelOptions, output: str) -> None:
