@@ -208,13 +208,13 @@ class TileCode:
     def _scale(self, first: Value, last: Value, target: Value) -> None:
         writer = self._writer
         numbers = self._numbers
+        if not numbers.is_scaled:
+            writer.store(target, numbers.constant(1.0))
+            return
         largest = writer.variable(numbers.constant(0.0), varying=True)
-        if numbers.is_scaled:
-            with self._code.loop(first, last) as slot:
-                entry = writer.load(slot)
-                writer.set(
-                    largest, numbers.choose(numbers.exceeds(entry, writer.get(largest)), entry, writer.get(largest))
-                )
+        with self._code.loop(first, last) as slot:
+            entry = writer.load(slot)
+            writer.set(largest, numbers.choose(numbers.exceeds(entry, writer.get(largest)), entry, writer.get(largest)))
         writer.store(target, numbers.scale_for(writer.get(largest)))
 
     def _scale_ratio(self, first: Value, last: Value, target: Value) -> None:
