@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import acir
-from acir.ir import Factor, Gate, Network, Variable, parse_circuit
+from acir.ir import Factor, Gate, HiddenTree, Network, Variable, parse_circuit
 
 BINARY = ["0", "1"]
 
@@ -73,6 +73,35 @@ def diagnosis(causes, findings, parents, seed=0, realistic=True):
     return builder.build()
 
 
+def dense(sizes, parents, seed=0, zeros=0.0):
+    """Return a network V0, V1, ... in which so many variables before each are its parents. Some entries are `zeros`."""
+    generator, factors = np.random.default_rng(seed), []
+    for child in range(len(sizes)):
+        first = max(child - parents, 0)
+        table = generator.random(sizes[first : child + 1])
+        table[(generator.random(table.shape) < zeros) & (table < table.max(axis=-1, keepdims=True))] = 0
+        factors.append(Factor(tuple(range(first, child + 1)), table / table.sum(axis=-1, keepdims=True)))
+    return Network([Variable.numbered(f"V{k}", size) for k, size in enumerate(sizes)], factors, normalised=True)
+
+
+def hidden_tree(variables, hidden, seed=0, parents=None, sharpness=1):
+    """Return a random hidden tree. With a high `sharpness`, many of its entries are near the least that is allowed."""
+    generator = np.random.default_rng(seed)
+
+    def distributions(*shape):
+        table = generator.random(shape)
+        table = (table / table.max(axis=-1, keepdims=True)) ** sharpness + 1e-10
+        return table / table.sum(axis=-1, keepdims=True)
+
+    if parents is None:
+        order, parents = generator.permutation(len(variables)), np.full(len(variables), -1)
+        parents[order[1:]] = order[generator.integers(0, np.arange(1, len(order)))]
+    transitions, root = distributions(len(variables), hidden, hidden), np.argmin(parents)
+    transitions[root] = transitions[root, 0]
+    emissions = np.concatenate([distributions(hidden, len(variable.states)).T for variable in variables])
+    return HiddenTree(variables, parents, transitions, emissions)
+
+
 def random_rows(network, rows, seed=0, observed=0.4):
     generator = np.random.default_rng(seed)
     codes = generator.integers(0, [len(v.states) for v in network.variables], (rows, len(network.variables)))
@@ -92,8 +121,8 @@ class Foreign:
         return self._device or self._array.__dlpack_device__()
 
 
-def _variables(draw, most):
-    sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=most))
+def _variables(draw, most, sizes=None):
+    sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=most) if sizes is None else sizes)
     return [Variable(f"V{k}", tuple(f"s{s}" for s in range(size))) for k, size in enumerate(sizes)]
 
 
@@ -108,8 +137,8 @@ def _table(draw, shape, extreme):
 
 
 @st.composite
-def bayesian_networks(draw, most=6, extreme=False):
-    variables = _variables(draw, most)
+def bayesian_networks(draw, most=6, extreme=False, sizes=None):
+    variables = _variables(draw, most, sizes)
     order = draw(st.permutations(range(len(variables))))
     factors = []
     for position, child in enumerate(order):
@@ -143,8 +172,8 @@ def gate_networks(draw, two_layers=False, extreme=False):
 
 
 @st.composite
-def markov_networks(draw, extreme=False):
-    variables = _variables(draw, 5)
+def markov_networks(draw, extreme=False, sizes=None):
+    variables = _variables(draw, 5, sizes)
     factors = []
     for _ in range(draw(st.integers(0, 6))):
         scope = draw(st.permutations(range(len(variables))))[: draw(st.integers(1, 3))]

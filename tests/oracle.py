@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from decimal import Decimal
 from fractions import Fraction
 
 
@@ -41,6 +42,28 @@ def marginals(network, states):
         for position, variable in enumerate(network.variables)
         for value in range(len(variable.states))
     ]
+
+
+def tree_value(tree, codes, combine=sum, only=None):
+    """Return a row's probability under a hidden tree, to 28 digits. With `max`, return its largest term.
+
+    `only` is (variable, its parent's hidden state, its own), to which the terms are limited. None stands for any.
+    """
+    first = [0, *itertools.accumulate(len(variable.states) for variable in tree.variables)]
+    parents, hidden = tree.parents.tolist(), range(tree.emissions.shape[1])
+    order = [parents.index(-1)]
+    for variable in order:
+        order += [child for child, parent in enumerate(parents) if parent == variable]
+    below = {variable: [Decimal(1) for _ in hidden] for variable in [-1, *order]}
+    for variable in reversed(order):
+        emissions = tree.emissions[first[variable] : first[variable + 1]].tolist()
+        emissions = emissions if codes[variable] < 0 else [emissions[codes[variable]]]
+        beliefs = [below[variable][j] * combine(Decimal(state[j]) for state in emissions) for j in hidden]
+        above, own = only[1:] if only and only[0] == variable else (None, None)
+        for i, row in enumerate(tree.transitions[variable].tolist()):
+            terms = (Decimal(row[j]) * beliefs[j] * (above in (None, i) and own in (None, j)) for j in hidden)
+            below[parents[variable]][i] *= combine(terms)
+    return Fraction(below[-1][0])
 
 
 def log(fraction):

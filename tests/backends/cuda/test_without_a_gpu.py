@@ -13,7 +13,8 @@ import pytest
 import acir
 from acir.backends.cuda.mapping import grid_kernel
 from acir.backends.cuda.printer import CUDA_OPTIONS, print_cuda
-from acir.codegen.numbers import PRECISIONS, Bounded, Signed, SignedWide
+from acir.codegen.numbers import PRECISIONS, Bounded, Plain, Signed, SignedWide, Wide
+from acir.lowering.schedule import FOR_SHARED_LAYERS
 from acir.queries.base import QUERIES, ProbabilityQuery
 from acir.queries.ratios import RATIOS
 from tests import models
@@ -29,6 +30,14 @@ KERNELS = [
     for query in QUERY_OBJECTS
     for numbers in (FORMATS if isinstance(query, ProbabilityQuery) else (Signed, SignedWide))
 ]
+QUICK_WITH_TILES = {("marginals", Plain), ("mpe", Wide)}
+TILED_KERNELS = [
+    pytest.param(query, numbers, tiling, marks=() if (query.name, numbers) in QUICK_WITH_TILES else pytest.mark.slow)
+    for query in QUERY_OBJECTS
+    if query.takes_tiles and not query.sums_rows
+    for numbers in dict.fromkeys(each for name in PRECISIONS for each in query.number_formats(name, False, True))
+    for tiling in dict.fromkeys([FOR_SHARED_LAYERS.tiling, FOR_SHARED_LAYERS.table_tiling])
+]
 
 
 @pytest.fixture
@@ -39,7 +48,16 @@ def real_cupy():
 @pytest.mark.parametrize("architecture", [pytest.param("sm_80", marks=pytest.mark.slow), "sm_90"])
 @pytest.mark.parametrize(("query", "numbers"), KERNELS)
 def test_nvrtc_compiles_every_kernel(real_cupy, query, numbers, architecture):
-    nvrtc, function = real_cupy.cuda.nvrtc, grid_kernel(query, numbers)
+    check_with_nvrtc(real_cupy, grid_kernel(query, numbers), architecture)
+
+
+@pytest.mark.parametrize(("query", "numbers", "tiling"), TILED_KERNELS)
+def test_nvrtc_compiles_every_kernel_with_tiles(real_cupy, query, numbers, tiling):
+    check_with_nvrtc(real_cupy, grid_kernel(query, numbers, tiling), "sm_90")
+
+
+def check_with_nvrtc(real_cupy, function, architecture):
+    nvrtc = real_cupy.cuda.nvrtc
     program = nvrtc.createProgram(print_cuda(function), "kernel.cu", [], [])
     nvrtc.compileProgram(program, [*CUDA_OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"])
     log = nvrtc.getProgramLog(program)
