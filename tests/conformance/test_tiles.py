@@ -115,6 +115,35 @@ def test_one_row(compiled, network, forcing):
         check_marginals(compiled(network, threads=3).marginals(rows), network, cases_of(network, rows))
 
 
+@pytest.mark.parametrize("paths", [(), ("split", "cut", "stage"), PATHS], ids=len)
+@pytest.mark.parametrize("zeros", [0, 0.3])
+def test_sides_that_are_longer_than_a_vector(compiled, paths, zeros):
+    """One row fills its vectors with columns, which are not all side by side. Some sums have several axes."""
+    generator, counts = np.random.default_rng(0), np.array([3, 7, 2, 9])
+    tables = {scope: generator.random(counts[list(scope)]) for scope in itertools.combinations(range(4), 3)}
+    network = Network(numbered(counts.tolist()), [Factor(scope, t * (t > zeros)) for scope, t in tables.items()])
+    rows = models.random_rows(network, FEW, observed=0.2)
+    rows[0] = -1
+    cases = cases_of(network, rows)
+    with forced(Forcing(1.0, 2, paths)):
+        kernel = compiled(network, threads=3)
+        check_marginals(kernel.marginals(rows[:1]), network, cases[:1])
+        check_map(kernel, network, rows, [0, 1, 2, 3])
+        check_mpe(kernel.mpe(rows), cases)
+
+
+@pytest.mark.parametrize("count", [1, FEW])
+@pytest.mark.parametrize("paths", [(), ("cut", "stage")], ids=len)
+def test_a_row_that_only_one_step_sees_underflow(compiled, paths, count):
+    """The product of two tables is too small for plain floats, and with the third it is zero, which is allowed."""
+    table = np.ones((9, 9))
+    table[0, 0] = 1e-150
+    network = Network(numbered([9] * 3), [Factor(pair, table) for pair in itertools.combinations(range(3), 2)])
+    with forced(Forcing(1.0, 2, paths)):
+        found = compiled(network, threads=3).log_prob(np.zeros((count, 3), int))
+    check_logs(found, [oracle.joint(network)[0, 0, 0]] * count)
+
+
 @slow
 @examples(4)
 @given(

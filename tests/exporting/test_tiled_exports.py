@@ -78,7 +78,7 @@ def test_a_hidden_tree_against_its_definition(tmp_path, way):
         check_dense_model(kernel, tree, lambda row: oracle.tree_value(tree, row), models.random_rows(tree, 19))
 
 
-@pytest.mark.parametrize("way", ways("c"))
+@pytest.mark.parametrize("way", ways())
 def test_a_mixture_with_scales(tmp_path, way):
     trees = [models.hidden_tree(VARIABLES, hidden, hidden) for hidden in (3, 5)]
     rows = models.random_rows(trees[0], 19)
@@ -88,6 +88,7 @@ def test_a_mixture_with_scales(tmp_path, way):
     check_logs(found, [sum(oracle.tree_value(tree, row) for tree in trees) / 2 for row in rows])
 
 
+@pytest.mark.slow
 def test_nvcc_builds_a_cuda_export_with_tiles(tmp_path):
     needs("nvcc", "make")
     with forced(MIXED):

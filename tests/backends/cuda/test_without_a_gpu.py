@@ -13,7 +13,7 @@ import pytest
 import acir
 from acir.backends.cuda.mapping import grid_kernel
 from acir.backends.cuda.printer import CUDA_OPTIONS, print_cuda
-from acir.codegen.numbers import PRECISIONS, Bounded, Plain, Signed, SignedWide, Wide
+from acir.codegen.numbers import PRECISIONS, Bounded, Signed, SignedWide, Wide
 from acir.lowering.schedule import FOR_SHARED_LAYERS
 from acir.queries.base import QUERIES, ProbabilityQuery
 from acir.queries.ratios import RATIOS
@@ -30,7 +30,7 @@ KERNELS = [
     for query in QUERY_OBJECTS
     for numbers in (FORMATS if isinstance(query, ProbabilityQuery) else (Signed, SignedWide))
 ]
-QUICK_WITH_TILES = {("marginals", Plain), ("mpe", Wide)}
+QUICK_WITH_TILES = {("log_prob", Wide)}
 TILED_KERNELS = [
     pytest.param(query, numbers, tiling, marks=() if (query.name, numbers) in QUICK_WITH_TILES else pytest.mark.slow)
     for query in QUERY_OBJECTS
