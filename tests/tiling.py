@@ -109,7 +109,7 @@ def _lower_thresholds(patch, forcing):
         patch.setattr(blocks, "_SHARED_PRODUCTS", 1 + forcing.seed % 7)
         patch.setattr(blocks, "_PANEL", (2, 8, 32)[forcing.seed % 3])
     if "recompute" in forcing.paths:
-        patch.setattr(pipeline, "recompute", lambda program, forward, _: _recomputed(program, forward, forcing.seed))
+        patch.setattr(pipeline, "recompute", lambda program, forward, *_: _recomputed(program, forward, forcing.seed))
     if "stage" in forcing.paths:
         patch.setattr(device, "THREAD_COST", 1)
         patch.setattr(stages, "SHARE_COST", 1)

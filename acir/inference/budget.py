@@ -27,7 +27,7 @@ _MAX_COUNTED_PRODUCTS = 5 * 10**8  # Finding the zeros among more would take lon
 _BYTES_PER_HELD_ENTRY = (
     20  # In the widest number format, and a quarter more for the gaps between buffers and for tables.
 )
-_MOST_WRITTEN_TERMS = 1_500_000  # Beside tiles, more would take seconds to compile.
+_MOST_WRITTEN_TERMS = 4_000_000  # More would take many seconds to compile.
 
 _RAISE_LIMIT = " Or, if the machine has the memory, raise max_memory (--max-memory)."
 

@@ -291,7 +291,7 @@ class _Case:
         budget = self.model.budget
         network = ExpandGates(budget.most_edges()).run(network) if query is MPE else network
         with suppress(Hopeless):
-            plan = search(tensors_of(network, indicated), _EFFORT, 4 * most_edges)
+            plan = search(tensors_of(network, indicated), _EFFORT, 4 * most_edges, tiled=True)
             if plan.price.edges <= most_edges:
                 return Encoded(plan, None)
         raise TooLarge(

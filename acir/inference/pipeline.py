@@ -14,7 +14,7 @@ from acir.inference.machine import Machine
 from acir.ir import Circuit, Op, Property, TensorProgram, Variable, require
 from acir.lowering.schedule import Reuse
 from acir.lowering.tiles.phases import with_own_nodes
-from acir.lowering.tiles.scheduling import schedule_program
+from acir.lowering.tiles.scheduling import schedule_program, tiling_for
 from acir.passes import Layerize, PassManager, SplitProducts, SplitSums
 from acir.passes.tensor.recompute import recompute
 from acir.passes.tensor.split_long_sums import split_long_sums
@@ -118,7 +118,10 @@ def _transform(request: Request, machine: Machine, build: Build) -> Build:
         return build.then(f"transform for {query.name}", TensorProgram.of(_transformed(request, build.circuit)))
     forward = len(build.ir.ops)
     build = build.then(f"transform for {query.name}", query.transform_tensors(build.ir, request.targets))
-    program = recompute(build.ir, forward, machine.budget.most_entries(build.ir)) if build.has_tiles else build.ir
+    if not build.has_tiles:
+        return build
+    cached_entries = machine.scheduling.cache_bytes / (8 * tiling_for(build.ir, machine.scheduling).lanes)
+    program = recompute(build.ir, forward, machine.budget.most_entries(build.ir), cached_entries)
     return build if program is build.ir else build.then("recompute", program)
 
 

@@ -10,6 +10,7 @@ time; if a layer's values are computed in parallel, only from the next layer on.
 """
 
 import enum
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,8 @@ class Reuse(enum.Enum):
 class Scheduling:
     """How a device wants its schedules: the `window` for `Layerize`, when slots are reused, and sums as trees.
 
-    `tiling` is for most programs, and `table_tiling` for those that mostly multiply tables by vectors.
+    `tiling` is for most programs, and `table_tiling` for those that mostly multiply tables by vectors. Beyond
+    `cache_bytes`, the slots for a block of rows are taken to come from memory.
     """
 
     window: int | None
@@ -53,9 +55,10 @@ class Scheduling:
     splits_sums: bool
     tiling: Tiling = _USUAL_TILING
     table_tiling: Tiling = _USUAL_TILING
+    cache_bytes: float = math.inf
 
 
-FOR_ONE_THREAD = Scheduling(window=4096, reuse=Reuse.AT_ONCE, splits_sums=False)
+FOR_ONE_THREAD = Scheduling(window=4096, reuse=Reuse.AT_ONCE, splits_sums=False, cache_bytes=12e6)
 """A wider window gives longer loops, and a narrower one keeps values in the cache."""
 
 FOR_SHARED_LAYERS = Scheduling(window=None, reuse=Reuse.NEXT_LAYER, splits_sums=True)

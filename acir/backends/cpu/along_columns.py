@@ -4,9 +4,10 @@ One row has no others to fill the lanes with. So the right operand is loaded as 
 do not lie side by side, and each such vector serves up to eight rows of the left operand.
 """
 
+from collections.abc import Callable
 from functools import partial
 
-from acir.codegen.numbers import Plain
+from acir.codegen.numbers import Number, NumberFormat
 from acir.codegen.tiles import LEFT, RESULT, RIGHT, Block, smaller
 from acir.ir.kernel import Builder, Function, Linkage, Local, Operand, Type, Value
 from acir.lowering.tiles.tables import Mode
@@ -15,7 +16,7 @@ LANES = 8
 _HEIGHTS = (2, 4, 8)
 
 
-def along_columns(numbers: type[Plain], maximising: bool) -> Function:
+def along_columns(numbers: type[NumberFormat], maximising: bool) -> Function:
     """Return a function of `slots`, `scalars`, `offsets`, `blocks`, a block's number and where its tensors start.
 
     The function returns whether the row must be computed again.
@@ -26,7 +27,7 @@ def along_columns(numbers: type[Plain], maximising: bool) -> Function:
 class _Columns:
     """A last vector or tile that is not full repeats its last column or row, so nothing needs a mask."""
 
-    def __init__(self, numbers: type[Plain], maximising: bool) -> None:
+    def __init__(self, numbers: type[NumberFormat], maximising: bool) -> None:
         self._code = code = Builder("acir_maximise_columns" if maximising else "acir_sum_columns", LANES)
         self._numbers = numbers(code)
         self._maximising = maximising
@@ -48,7 +49,8 @@ class _Columns:
                 with code.loop(block.rows.first, block.rows.last, _HEIGHTS[-1]) as row:
                     cases = {pairs: partial(self._tile, row, height) for pairs, height in enumerate(_HEIGHTS[:-1], 1)}
                     code.switch((block.rows.last - row + 1) >> 1, cases, partial(self._tile, row, _HEIGHTS[-1]))
-        code.function.result = (code.ballot(self._numbers.needs_recompute()) > 0).convert(Type.INT32)
+        flags = self._numbers.needs_recompute()
+        code.function.result = (code.ballot(flags) > 0 if flags.varying else flags).convert(Type.INT32)
         code.function.linkage = Linkage.PRIVATE
         return code.function
 
@@ -56,52 +58,66 @@ class _Columns:
         return self._code.entry(self._offsets, row * 3 + column)
 
     def _lanes(self, first_column: Value, which: int) -> tuple[Value, Value, Value]:
-        """Return each lane's slot, the first lane's, and whether the others follow that one."""
+        """Return where each lane's number starts, the first lane's slot, and whether the others follow that one."""
         code = self._code
         columns = smaller(code, code.lane() + first_column, self._block.columns.last - 1)
         slots = code.gather(self._offsets, columns * 3, which).convert(Type.INT64) + self._origin[which]
         first = self._offset(first_column, which) + self._origin[which]
-        return slots, first, code.ballot(slots.equals(code.lane() + first)).equals((1 << LANES) - 1)
+        is_run = code.ballot(slots.equals(code.lane() + first)).equals((1 << LANES) - 1)
+        return slots * self._numbers.parts, first, is_run
 
     def _tile(self, first_row: Value, height: int) -> None:
         code = self._code
         rows = [smaller(code, first_row + down, self._block.rows.last - 1) for down in range(height)]
         lefts = [self._origin[LEFT] + self._offset(row, LEFT) for row in rows]
-        totals = [code.local(0.0, self._numbers.type, varying=True) for _ in rows]
-        is_run = self._rights[2].convert(Type.INT64)
-        cases = {
-            mode * 2 + run: partial(self._add_terms, lefts, totals, mode, run)
-            for mode in (Mode.SLOTS, Mode.TABLE)
-            for run in (False, True)
-        }
-        code.switch(self._block.mode * 2 + is_run, cases, cases.pop(0))
+        zero = self._numbers.constant(0.0)
+        totals = [[code.local(part, part.type, varying=True) for part in zero] for _ in rows]
 
+        def add_terms(is_run: bool) -> None:
+            in_mode = partial(self._add_terms, lefts, totals, is_run)
+            code.switch(self._block.mode, {int(Mode.TABLE): partial(in_mode, True)}, partial(in_mode, False))
+
+        self._by_layout(self._rights[2], add_terms)
         with self._numbers.checked_together():
-            vectors = [self._numbers.normalise_for_store((code.get(total),))[0] for total in totals]
+            numbers = [self._numbers.normalise_for_store(tuple(map(code.get, total))) for total in totals]
         places = [self._offset(row, RESULT) for row in rows]
-        slots, first, is_run = self._results
+        starts, first, _ = self._results
 
-        def store() -> None:
-            for place, vector in zip(places, vectors, strict=True):
-                code.store(self._slots, first + place, vector, varying=True)
+        def store(is_run: bool) -> None:
+            for place, number in zip(places, numbers, strict=True):
+                for index, part in enumerate(number):
+                    if is_run:
+                        code.store(self._slots, first + place, part, varying=True)
+                    else:
+                        code.scatter(self._slots, starts, part, place * len(number) + index)
 
-        def scatter() -> None:
-            for place, vector in zip(places, vectors, strict=True):
-                code.scatter(self._slots, slots, vector, place)
+        self._by_layout(self._results[2], store)
 
-        code.switch(is_run, {1: store}, scatter)
+    def _by_layout(self, is_run: Value, write: Callable[[bool], None]) -> None:
+        """Call `write` for lanes that follow each other, and for others. The parts of a number lie side by side."""
+        if self._numbers.parts == 1:
+            self._code.switch(is_run, {1: partial(write, True)}, partial(write, False))
+        else:
+            write(False)
 
-    def _add_terms(self, lefts: list[Value], totals: list[Local], mode: Mode, is_run: bool) -> None:
+    def _add_terms(self, lefts: list[Value], totals: list[list[Local]], is_run: bool, is_table: bool) -> None:
         code = self._code
-        slots, first, _ = self._rights
+        parts = self._numbers.parts
+        starts, first, _ = self._rights
         with code.loop(self._block.terms.first, self._block.terms.last) as term:
             left_offset = self._offset(term, LEFT)
             right_offset = self._offset(term, RIGHT)
+            right: Number
             if is_run:
-                right = code.load(self._slots, first + right_offset, varying=True)
+                right = (code.load(self._slots, first + right_offset, varying=True),)
             else:
-                right = code.gather(self._slots, slots, right_offset)
+                right = tuple(code.gather(self._slots, starts, right_offset * parts + part) for part in range(parts))
             for index, total in zip(lefts, totals, strict=True):
-                left = code.load(self._scalars if mode is Mode.TABLE else self._slots, index, beyond=left_offset)
-                factor = (left.convert(self._numbers.type),)
-                code.set(total, self._numbers.accumulate((code.get(total),), factor, (right,), self._maximising)[0])
+                if is_table:
+                    left = self._numbers.lift(code.load(self._scalars, index, beyond=left_offset))
+                else:
+                    beyond = left_offset * parts
+                    left = tuple(code.load(self._slots, index * parts + part, beyond=beyond) for part in range(parts))
+                number = self._numbers.accumulate(tuple(map(code.get, total)), left, right, self._maximising)
+                for local, part in zip(total, number, strict=True):
+                    code.set(local, part)

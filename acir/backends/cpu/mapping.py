@@ -5,7 +5,6 @@ A last block of rows that is not full repeats its last row, so nothing needs a m
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 
 import numpy as np
 
@@ -23,9 +22,11 @@ from acir.lowering.tiles.tables import TILED_PRODUCTS_PER_TERM, Mode, Tiling
 from acir.support.arrays import Ints, starts
 
 LANES = 8
-_MOST_LANES = 16
-_WIDEST_WORKSPACE = 64 << 20
-"""Beyond this many bytes, 16 lanes gain too little from sharing the reads of tables to be worth their memory."""
+_SPARSE_LANES = 16
+_CACHED_WORKSPACE = 24 << 20
+"""Slots beyond this size come from memory in any case, and are fetched sooner in twice the lanes."""
+_WIDEST_WORKSPACE = 96 << 20
+"""Beyond this many bytes, more lanes gain too little from sharing the reads of tables to be worth their memory."""
 
 _LEAST_LINES = 6
 """A block with fewer columns, or rows, would leave too many lanes of a vector along them empty."""
@@ -33,14 +34,14 @@ _LEAST_LINES = 6
 
 def best_lanes(program: Program, numbers: type[NumberFormat], memory_budget: int) -> int:
     """The most lanes that pay for a batch, and that fit in `memory_budget` bytes."""
-    if program.tiling is None:
-        widest = _MOST_LANES, min(memory_budget, _WIDEST_WORKSPACE)
+    row_bytes = program.slot_bytes(numbers)
+    if program.tiling is not None:
+        wide = [program.tiling.lanes * Type.FLOAT64.size // numbers.type.size]
     else:
-        widest = program.tiling.lanes * Type.FLOAT64.size // numbers.type.size, memory_budget
-    for lanes, limit in ([widest] if numbers.parts == 1 else []) + [(LANES, memory_budget)]:
-        if lanes * program.slot_bytes(numbers) <= limit:
-            return lanes
-    return 1
+        wide = [2 * _SPARSE_LANES, _SPARSE_LANES] if _SPARSE_LANES * row_bytes > _CACHED_WORKSPACE else [_SPARSE_LANES]
+        wide = [lanes for lanes in wide if lanes * row_bytes <= _WIDEST_WORKSPACE]
+    choices = [*wide, LANES] if numbers.parts == 1 else [LANES]
+    return next((lanes for lanes in choices if lanes * row_bytes <= memory_budget), 1)
 
 
 def vector_kernel(
@@ -171,19 +172,20 @@ class Vectors(KernelWriter):
                 with code.loop(block.batch.first, block.batch.last) as batch:
                     tiles.tiles(step, block, batch, block.rows, block.columns, maximising)
 
-            def in_columns(numbers: Plain) -> None:
+            def in_columns() -> None:
                 function = along_columns(type(numbers), maximising)
                 flag = code.call(function, self.slots, self.scalars, tiles.offsets, tiles.blocks, number, *step[-3:])
                 assert flag is not None
-                numbers.flag_unless(flag.equals(0))
+                if isinstance(numbers, Plain):  # No other format that runs tiles flags a row.
+                    numbers.flag_unless(flag.equals(0))
 
             def in_row_sums() -> None:
                 tables = self.scalars, self._sums, tiles.offsets, tiles.blocks
                 code.call(row_sums(), self.slots, *tables, number, *step[-3:], self.lanes)
 
-            if self.vectors_along_columns and isinstance(numbers, Plain) and not self.query.sums_rows:
+            if self.vectors_along_columns and not self.query.sums_rows:
                 is_wide = (block.tile_columns > 1) & (block.columns.length > _LEAST_LINES - 1)
-                code.switch(is_wide, {1: partial(in_columns, numbers)}, in_tiles)
+                code.switch(is_wide, {1: in_columns}, in_tiles)
             elif self.query.sums_rows and isinstance(numbers, Plain) and self.lanes >= LANES:
                 is_tall = block.mode.equals(Mode.SUM_ROWS) & (block.rows.length > _LEAST_LINES - 1)
                 code.switch(is_tall, {1: in_row_sums}, in_tiles)

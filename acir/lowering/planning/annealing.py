@@ -7,26 +7,49 @@ anneal at once.
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from acir.ir import Plan
-from acir.ir.tensor.plan import MergedAxis, level_axes
+from acir.ir.tensor.plan import MergedAxis, TableLeaf, level_axes
 from acir.support.arrays import Floats, Ints
 from acir.support.native import native
 
-_ENTRY_COST = 1.0
-"""Storing one entry of a result costs as much as this many products."""
+
+class Costs(NamedTuple):
+    """These are the costs of a product, and of an entry of the result, by how many operands depend on evidence."""
+
+    product: tuple[float, float, float]
+    entry: tuple[float, float, float]
+
+
+WRITTEN = Costs(product=(1.0, 1.0, 1.0), entry=(1.0, 1.0, 1.0))
+TILED = Costs(product=(0.05, 0.67, 1.0), entry=(0.3, 2.5, 2.5))
+"""Tables are folded at compile time, and need no adjoint. A tile multiplies much faster than memory stores."""
 
 _SPARE_AXES = 4
 
 
-def cost(plan: Plan) -> float:
+def cost(plan: Plan, costs: Costs = WRITTEN) -> float:
     """Return the cost of a plan, which the search minimises."""
-    return plan.price.products + _ENTRY_COST * plan.price.entries
+    varies = _varying(plan)
+    total = 0.0
+    for step in plan.contractions:
+        operands = varies[step.left] + varies[step.right]
+        total += costs.product[operands] * step.products(plan.sizes) + costs.entry[operands] * plan.size(step.kept)
+    return total
 
 
-def anneal(plan: Plan, sweeps: int, heat: float, seed: int) -> Plan:
+def _varying(plan: Plan) -> list[int]:
+    """Return 1 for each tensor that depends on evidence or on parameters, and otherwise 0."""
+    varies = [int(not isinstance(leaf, TableLeaf) or leaf.parameters is not None) for leaf in plan.leaves]
+    for left, right in plan.steps.tolist():
+        varies.append(varies[left] | varies[right])
+    return varies
+
+
+def anneal(plan: Plan, sweeps: int, heat: float, seed: int, costs: Costs = WRITTEN) -> Plan:
     """Return the best plan seen while trying a move at every step `sweeps` times, cooling from `heat` towards zero."""
     leaves = len(plan.leaves)
     all_axes = [leaf.axes for leaf in plan.leaves] + [contraction.kept for contraction in plan.contractions]
@@ -46,7 +69,8 @@ def anneal(plan: Plan, sweeps: int, heat: float, seed: int) -> Plan:
     tree = plan.steps.copy()
     best = plan.steps.copy()
     scratch = np.empty(3 * axes.shape[1], np.int32)
-    _anneal(tree, best, axes, widths, products, entries, sizes, merging, marks, scratch, sweeps, heat, seed)
+    tensors = axes, widths, products, entries, np.array(_varying(plan))
+    _anneal(tree, best, *tensors, np.array(costs), sizes, merging, marks, scratch, sweeps, heat, seed)
     return replace(plan, steps=_depth_first(best.tolist()))
 
 
@@ -84,6 +108,8 @@ def _anneal(
     widths: Ints,
     products: Floats,
     entries: Floats,
+    varies: Ints,
+    costs: Floats,
     sizes: Floats,
     merging: Floats,
     marks: Ints,
@@ -98,7 +124,8 @@ def _anneal(
     for sweep in range(sweeps + 1):
         total = 0.0
         for tensor in range(leaves, 2 * leaves - 1):
-            total += products[tensor] + _ENTRY_COST * entries[tensor]
+            kind = varies[tree[tensor - leaves, 0]] + varies[tree[tensor - leaves, 1]]
+            total += costs[0, kind] * products[tensor] + costs[1, kind] * entries[tensor]
         if total < lowest:
             lowest = total
             for step in range(leaves - 1):
@@ -147,12 +174,17 @@ def _anneal(
                 for k in range(widths[operand]):
                     marks[axes[operand, k]] = 0
 
-            before = products[result] + products[inner] + _ENTRY_COST * entries[inner]
-            after = outer_products + inner_products + _ENTRY_COST * inner_entries
+            old, new = varies[c] + varies[d], varies[a] + varies[d]
+            inner_varies = varies[a] | varies[d]
+            before = costs[0, varies[a] + varies[inner]] * products[result]
+            before = before + costs[0, old] * products[inner] + costs[1, old] * entries[inner]
+            after = costs[0, varies[c] + inner_varies] * outer_products
+            after = after + costs[0, new] * inner_products + costs[1, new] * inner_entries
             chance = (((state >> 30) & 0x3FFFFFFF) + 1) / 0x40000000
             if width <= axes.shape[1] and (after <= before or after < before * chance**-temperature):
                 tree[step, 1 - side], tree[inner - leaves, pick] = c, a
                 products[result], products[inner], entries[inner] = outer_products, inner_products, inner_entries
                 widths[inner] = width
+                varies[inner] = inner_varies
                 for k in range(width):
                     axes[inner, k] = inner_axes[k]

@@ -11,16 +11,17 @@ import sys
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from acir.ir import Network, Plan, Variable
 from acir.ir.tensor.plan import Indicators, Leaf, TableLeaf, level_axes
-from acir.lowering.planning import annealing, ordering
+from acir.lowering.planning import annealing, for_tiles, ordering
 from acir.lowering.planning.narrowing import narrow
 from acir.lowering.planning.ordering import HOPELESS, Heuristic, Order
 from acir.lowering.writeout import build_circuit
+from acir.passes.tensor import partition
 from acir.support import cache as disk
 from acir.support.arrays import Floats, Ints
 
@@ -118,33 +119,41 @@ def tensors_of(network: Network, indicated: Collection[str], helpers: int = 0) -
 
 
 def find_plan(tensors: Tensors, known: dict[str, Ints], tiled: bool = False) -> Plan:
-    """Return the plan in `known` or in the disk cache, or find one and keep it in both. No steps mean `Hopeless`."""
-    if tensors.key not in known:
+    """Return the plan in `known` or in the disk cache, or find one and keep it in both. No steps mean `Hopeless`.
+
+    A model has one plan for a program that is `tiled`, and another for its whole circuit. Tiles can run either.
+    """
+    names = [f"{tensors.key}-tiled", tensors.key] if tiled else [tensors.key]
+    name = next((each for each in names if each in known), names[0])
+    if name not in known:
         numbers = [leaf.values.ravel() for leaf in tensors.leaves if isinstance(leaf, TableLeaf)]
-        key = disk.fingerprint(
-            tensors.key, hashlib.sha256(np.concatenate([[0.0], *numbers]).data).digest(), _search_source()
-        )
+        key = disk.fingerprint(name, hashlib.sha256(np.concatenate([[0.0], *numbers]).data).digest(), _search_source())
         entry = disk.load("plans", key)
         if entry is None:
             try:
-                entry = search(tensors).steps.astype("<i4").tobytes()
+                entry = search(tensors, tiled=tiled).steps.astype("<i4").tobytes()
             except Hopeless:
                 entry = b""
             disk.store("plans", key, entry)
-        known[tensors.key] = np.frombuffer(entry, "<i4").reshape(-1, 2)
-    if not known[tensors.key].size:
+        known[name] = np.frombuffer(entry, "<i4").reshape(-1, 2)
+    if not known[name].size:
         raise Hopeless(HOPELESS)
-    return tensors.plan(known[tensors.key])
+    return tensors.plan(known[name])
 
 
 @cache
 def _search_source() -> str:
-    return disk.fingerprint(*map(inspect.getsource, (sys.modules[__name__], annealing, ordering)))
+    modules = sys.modules[__name__], annealing, for_tiles, ordering, partition
+    return disk.fingerprint(*map(inspect.getsource, modules))
 
 
 # Effort: steps for each unit of a plan's cost, and the most steps. An ordering step takes about 3 µs, a move 50 ns.
 _ORDERING_STEPS = 0.1
 _MAX_ORDERING_STEPS = 200_000
+_QUICK_ORDERING_STEPS = 50_000
+_QUICK_STARTS = 3
+_LEAST_TILED_COST = 300_000
+_LEAST_TILED_COST_A_TENSOR = 100
 _MOVES = ((100, 15_000_000), (2, 60_000_000))
 """The larger allowance counts: a second for any plan that is not tiny, or about what a large one takes to build."""
 _MIN_SWEEPS = 20
@@ -159,32 +168,46 @@ _STEP_EDGES = 1000
 """Writing out a step takes as long as this many edges, besides its own."""
 
 
-def search(tensors: Tensors, effort: float = 1.0, ceiling: float = HOPELESS) -> Plan:
-    """Try greedy orders, anneal the best of them, and build the results if they are small.
+def search(tensors: Tensors, effort: float = 1.0, ceiling: float = HOPELESS, tiled: bool = False) -> Plan:
+    """Try greedy orders, and anneal the best of them, for a program that may be `tiled` or is written out.
 
     A plan that will answer few rows deserves less `effort`. It is hopeless if greedy orders cost `ceiling` or more.
     """
-    axes = [leaf.axes for leaf in tensors.leaves]
     # Greedy orders take long to fail on a diagnosis network, whose causes all become neighbours.
-    if ordering.must_reach(tensors.sizes, axes, ceiling):
+    if ordering.must_reach(tensors.sizes, [leaf.axes for leaf in tensors.leaves], ceiling):
         raise Hopeless(ceiling)
-    orders = _orders(tensors, effort)
-    if orders[0].cost >= ceiling:
+    greedy = _Greedy(tensors, effort)
+    if tiled and _suits_tiles(tensors, greedy.orders(_QUICK_ORDERING_STEPS)[0], ceiling):
+        more_starts = partial(greedy.starts, _MAX_ORDERING_STEPS, _FINALISTS)
+        return for_tiles.search_for_tiles(greedy.starts(_QUICK_ORDERING_STEPS, _QUICK_STARTS), more_starts, effort)
+    cost = greedy.orders(_MAX_ORDERING_STEPS)[0].cost
+    if cost >= ceiling:
         raise Hopeless(ceiling)
-
-    def plan_of(order: Order) -> Plan:
-        return tensors.plan(np.array(ordering.contraction_steps(tensors.sizes, axes, order.axes)))
-
-    best = plan_of(orders[0])
-    if orders[0].cost >= _NOT_WORTH_ANNEALING or tensors.maximised:  # A move could maximise too early.
+    (best,) = greedy.starts(_MAX_ORDERING_STEPS, 1)
+    if cost >= _NOT_WORTH_ANNEALING or tensors.maximised:  # A move could maximise too early.
         return best
+    return _search_for_circuit(best, greedy, effort)
+
+
+def _suits_tiles(tensors: Tensors, order: Order, ceiling: float) -> bool:
+    """Tell whether a plan is likely to be tiled. One that is small, or only long, gains most from a small circuit."""
+    least = max(_LEAST_TILED_COST, _LEAST_TILED_COST_A_TENSOR * len(tensors.leaves))
+    if not least <= order.cost < min(ceiling, _NOT_WORTH_ANNEALING) or tensors.maximised:
+        return False
+    tables = (leaf for leaf in tensors.leaves if isinstance(leaf, TableLeaf))
+    return all(table.selects is None and table.values.min() >= 0 for table in tables)
+
+
+def _search_for_circuit(best: Plan, greedy: "_Greedy", effort: float) -> Plan:
+    """Anneal for the fewest edges, and build the results if they are small."""
+    leaves = len(best.leaves)
     moves = max(min(effort * rate * annealing.cost(best), most) for rate, most in _MOVES)
-    sweeps = max(int(moves) // len(axes), _MIN_SWEEPS)
+    sweeps = max(int(moves) // leaves, _MIN_SWEEPS)
     runs = min(-(-sweeps // _MAX_SWEEPS), _FINALISTS)
-    starts = itertools.cycle([best, *(plan_of(order) for order in orders[1:runs] if order.cost < 10 * orders[0].cost)])
+    starts = itertools.cycle(greedy.starts(_MAX_ORDERING_STEPS, runs))
     results = (annealing.anneal(next(starts), sweeps // runs, _HEATS[run % len(_HEATS)], run) for run in range(runs))
     finalists = sorted(results, key=annealing.cost)
-    totals = itertools.accumulate(plan.price.edges + _STEP_EDGES * len(axes) for plan in finalists)
+    totals = itertools.accumulate(plan.price.edges + _STEP_EDGES * leaves for plan in finalists)
     tried = finalists[: sum(total <= effort * _TRIAL_EDGES for total in totals)]
     return min(tried, key=_built_edges) if len(tried) > 1 else finalists[0]
 
@@ -194,19 +217,43 @@ def _built_edges(plan: Plan) -> int:
     return build_circuit(plan).edges
 
 
-def _orders(tensors: Tensors, effort: float) -> list[Order]:
-    """Return greedy orders, cheapest first. Each heuristic runs as it is, and then with noise while that may pay.
+class _Greedy:
+    """This finds greedy orders. Each heuristic runs as it is, and then with noise while that may pay.
 
     Where there are gates, each heuristic is also tried with the helpers last, and with the helpers first.
     """
-    axes = [leaf.axes for leaf in tensors.leaves]
-    waiting = (range(0), tensors.helpers, range(tensors.helpers.start)) if tensors.helpers else (range(0),)
-    methods = list(itertools.product(Heuristic, waiting))
-    orders: list[Order] = []
-    for seed, (heuristic, last) in enumerate(itertools.cycle(methods)):
-        noise = 0.0 if seed < len(methods) else 0.5
-        orders.append(ordering.greedy_order(tensors.sizes, axes, heuristic, noise, seed, last, tensors.maximised))
-        allowed = min(effort * _ORDERING_STEPS * min(order.cost for order in orders), _MAX_ORDERING_STEPS)
-        if len(orders) >= _MIN_ORDERS and sum(order.work + 10 for order in orders) >= allowed:
-            break
-    return sorted(orders, key=lambda order: order.cost)
+
+    def __init__(self, tensors: Tensors, effort: float) -> None:
+        self._tensors = tensors
+        self._effort = effort
+        self._axes = [leaf.axes for leaf in tensors.leaves]
+        waiting = (range(0), tensors.helpers, range(tensors.helpers.start)) if tensors.helpers else (range(0),)
+        self._methods = list(itertools.product(Heuristic, waiting))
+        self._orders: list[Order] = []
+        self._plan = cache(self._plan_of)
+
+    def orders(self, most_steps: int) -> list[Order]:
+        """Return the orders, cheapest first, once finding them has taken up to so many steps in all."""
+        tensors = self._tensors
+        orders = self._orders
+        while len(orders) < _MIN_ORDERS or sum(order.work + 10 for order in orders) < self._allowed(most_steps):
+            seed = len(orders)
+            heuristic, last = self._methods[seed % len(self._methods)]
+            noise = 0.0 if seed < len(self._methods) else 0.5
+            orders.append(
+                ordering.greedy_order(tensors.sizes, self._axes, heuristic, noise, seed, last, tensors.maximised)
+            )
+        return sorted(orders, key=lambda order: order.cost)
+
+    def starts(self, most_steps: int, count: int) -> list[Plan]:
+        """Return the plans of up to so many of those orders, leaving out any that costs far more than the best."""
+        best, *others = self.orders(most_steps)[:count]
+        return [
+            self._plan(tuple(order.axes)) for order in (best, *others) if order is best or order.cost < 10 * best.cost
+        ]
+
+    def _allowed(self, most_steps: int) -> float:
+        return min(self._effort * _ORDERING_STEPS * min(order.cost for order in self._orders), most_steps)
+
+    def _plan_of(self, order: tuple[int, ...]) -> Plan:
+        return self._tensors.plan(np.array(ordering.contraction_steps(self._tensors.sizes, self._axes, order)))

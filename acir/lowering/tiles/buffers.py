@@ -15,6 +15,8 @@ from acir.support.arrays import Ints
 _CACHED_ENTRIES = 1 << 14
 """A tensor of this size may be read in any order."""
 
+_CROWDING_STRIDE = 32
+
 
 @dataclass
 class Placement:
@@ -24,6 +26,10 @@ class Placement:
     first: int = 0
     in_scalars: bool = False
 
+    def extent(self, sizes: Sequence[int]) -> int:
+        """Return the number of slots from the first entry to the last."""
+        return 1 + sum((sizes[axis] - 1) * stride for axis, stride in self.strides.items())
+
     def offsets(self, axes: Axes, sizes: Sequence[int]) -> Ints:
         """Return the offset from `first` for each joint index of some axes. One that the tensor lacks adds nothing."""
         offsets = np.zeros(1, np.int64)
@@ -32,11 +38,15 @@ class Placement:
         return offsets
 
 
-def strides_of(axes: Axes, sizes: Sequence[int]) -> dict[int, int]:
-    """Return the strides that put the last of these axes innermost."""
+def strides_of(axes: Axes, sizes: Sequence[int], padded: bool = False) -> dict[int, int]:
+    """Return the strides that put the last of these axes innermost.
+
+    A stride that a large power of two divides would crowd a few sets of the cache, so it may be `padded`.
+    """
     strides = {}
     stride = 1
     for axis in reversed(axes):
+        stride += padded and stride % _CROWDING_STRIDE == 0
         strides[axis] = stride
         stride *= sizes[axis]
     return strides

@@ -31,8 +31,12 @@ def schedule_program(program: TensorProgram, layer_of: Ints, reuse: Reuse, sched
     if program.is_one_region:
         return schedule(program.circuit, layer_of, reuse)
     sparse = schedule(program.circuit, layer_of, reuse, phases_of(program))
-    tiling = scheduling.table_tiling if _mostly_tables_by_vectors(program) else scheduling.tiling
-    return _Buffers(program, sparse, reuse is not Reuse.NEVER, tiling).finish()
+    return _Buffers(program, sparse, reuse is not Reuse.NEVER, tiling_for(program, scheduling)).finish()
+
+
+def tiling_for(program: TensorProgram, scheduling: Scheduling) -> Tiling:
+    """Return the one of a device's tilings that suits a program."""
+    return scheduling.table_tiling if _mostly_tables_by_vectors(program) else scheduling.tiling
 
 
 class _Buffers:
@@ -44,6 +48,8 @@ class _Buffers:
         self._scalars = [sparse.scalars]
         self._scalar_count = len(sparse.scalars)
         self._parameters = [sparse.parameters]
+        self._scaled = {op.operands[0] for op in program.ops if isinstance(op, Scale)}
+        """A scale is found from a range of slots, which must have no gaps."""
         self._placements: list[Placement] = []
         for number in range(len(program.ops)):
             self._placements.append(self._laid_out(number))
@@ -104,7 +110,7 @@ class _Buffers:
             left, right = oriented(program, self._placements, op, self._tiling)
             sides = ordered_sides(program, op, self._placements[left], self._placements[right])
             batch, rows, columns = dense_loops(sides.batch, sides.rows, sides.columns, program.sizes.__getitem__)
-            return Placement(strides_of(batch + rows + columns, program.sizes))
+            return Placement(strides_of(batch + rows + columns, program.sizes, padded=number not in self._scaled))
         strides = strides_of(op.axes, program.sizes)
         if isinstance(op, Indicators):
             return Placement(strides, FIRST_INDICATOR + int(program.state_offsets[op.variable]))
@@ -131,7 +137,7 @@ class _Buffers:
         Return the slot after the last region if no slot is reused, and the number of slots.
         """
         program = self._program
-        entries = stored_entries(program)
+        entries = np.where(stored_entries(program), [each.extent(program.sizes) for each in self._placements], 0)
         entries[-1] = 0
         born = 2 * np.arange(len(entries)) + 1
         last_read = born.copy()

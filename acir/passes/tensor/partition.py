@@ -19,7 +19,9 @@ from acir.ir.tensor.program import TensorProgram
 _LEAST_PRODUCTS = 256
 """A program in which no contraction has so many products is written out without a price."""
 _LEAST_GAIN = 1.3
-"""Tiles must be priced so many times faster than one region, to repay their larger kernel."""
+_LEAST_SMALL_GAIN = 2.0
+_SMALL_COST = 100_000
+"""Tiles must be priced so many times faster than one region, and more so in a small program, to repay their kernel."""
 
 _TERM = 2.5
 _COMPILED_TERM = 0.2
@@ -54,17 +56,23 @@ def may_tile(program: TensorProgram) -> bool:
 
 def partition(program: TensorProgram, most_terms: float) -> TensorProgram:
     """Return the program with some contractions tiled. The others have at most `most_terms`, if that can be."""
-    patterns = Patterns(program)
-    live = patterns.live({})
-    prices = {number: _price(program, patterns, live, number, op) for number, op in program.contractions()}
+    prices, live = _prices(program)
     for penalty in _PENALTIES:
         tiled, cost = _cheapest(program, prices, penalty)
         if sum(price.terms for number, price in prices.items() if number not in tiled) <= most_terms:
             break
     all_terms = sum(price.terms for price in prices.values())
-    if all_terms <= most_terms and cost * _LEAST_GAIN > sum(price.written for price in prices.values()):
+    if all_terms <= most_terms and not _repays(cost, sum(price.written for price in prices.values())):
         return program
     return with_tiles(program, tiled, live)
+
+
+def running_cost(program: TensorProgram) -> tuple[float, float]:
+    """Return the cost of a program as `partition` would leave it, and its cost as one region."""
+    prices, _ = _prices(program)
+    written = sum(price.written for price in prices.values())
+    least = _cheapest(program, prices, 1.0)[1]
+    return least if _repays(least, written) else written, written
 
 
 def with_tiles(program: TensorProgram, tiled: set[int], live: list[Pattern]) -> TensorProgram:
@@ -73,6 +81,16 @@ def with_tiles(program: TensorProgram, tiled: set[int], live: list[Pattern]) -> 
     for number, op in program.contractions():
         ops[number] = replace(op, tiled=number in tiled, live=live[number])
     return replace(program, ops=tuple(ops))
+
+
+def _repays(cost: float, written: float) -> bool:
+    return cost * (_LEAST_SMALL_GAIN if written < _SMALL_COST else _LEAST_GAIN) < written
+
+
+def _prices(program: TensorProgram) -> tuple[dict[int, _Price], list[Pattern]]:
+    patterns = Patterns(program)
+    live = patterns.live({})
+    return {number: _price(program, patterns, live, number, op) for number, op in program.contractions()}, live
 
 
 def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], number: int, op: Contraction) -> _Price:

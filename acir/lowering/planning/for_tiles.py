@@ -1,0 +1,57 @@
+"""Search for a plan that will run as tiles.
+
+Tiles run a plan hundreds of times sooner than it could be written out, so they repay much less search. Short runs of
+the annealer follow each other until two agree. That is enough unless zeros and equal values decide the cost, as they do
+where most of the work stays in regions. Then more plans are made, and each is priced as it would run.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from acir.ir import Plan
+from acir.lowering.planning import annealing
+from acir.lowering.to_tensors import program_of_plan
+from acir.passes.tensor.fold_tables import fold_tables
+from acir.passes.tensor.partition import running_cost
+
+_MOVES = 2_000_000
+"""One run of the annealer tries so many moves, which takes about a tenth of a second."""
+_LEAST_SWEEPS = 20
+_HEATS = (0.3, 0.6, 0.15, 1.0)
+_AGREEMENT = 1.03
+_USUAL_RUNS = 5
+_MOST_RUNS = 40
+_COST_OF_A_RUN = 1e8
+"""One case of a plan with this cost takes about as long as one more run."""
+
+_MOST_PRICED_COST = 3e7
+"""Regions cannot hold most of the work of a larger plan, unless nearly all of it is zero."""
+_PRICED_RUNS = 10
+
+
+def search_for_tiles(starts: Sequence[Plan], more_starts: Callable[[], Sequence[Plan]], effort: float) -> Plan:
+    """Return the best plan that annealing finds from these greedy ones, or if it must look harder, from more."""
+    costs: list[float] = []
+    for plan in _runs(starts, effort * _MOVES):
+        costs.append(annealing.cost(plan, annealing.TILED))
+        if costs[-1] == min(costs):
+            best = plan
+        agree = sum(cost <= _AGREEMENT * min(costs) for cost in costs) > 1
+        if agree or len(costs) >= min(_USUAL_RUNS + min(costs) / _COST_OF_A_RUN, _MOST_RUNS):
+            break
+    if min(costs) > _MOST_PRICED_COST or effort < 1:
+        return best
+    least, written = _price(best)
+    if least < written:
+        return best
+    return min([best, *itertools.islice(_runs(more_starts(), 2 * _MOVES), _PRICED_RUNS)], key=_price)
+
+
+def _runs(starts: Sequence[Plan], moves: float) -> Iterator[Plan]:
+    sweeps = max(int(moves) // len(starts[0].leaves), _LEAST_SWEEPS)
+    for seed, (start, heat) in enumerate(zip(itertools.cycle(starts), itertools.cycle(_HEATS))):
+        yield annealing.anneal(start, sweeps, heat, seed, annealing.TILED)
+
+
+def _price(plan: Plan) -> tuple[float, float]:
+    return running_cost(fold_tables(program_of_plan(plan)))
