@@ -25,6 +25,9 @@ LEFT, RIGHT, RESULT = range(3)
 _SLOW_SHAPE = (2, 1)
 """Formats of several parts are bound by their arithmetic, so larger tiles would only cost compile time."""
 
+_NARROW_COLUMNS = 2
+"""Where the mapping takes the wide blocks itself, the others repay few shapes."""
+
 
 class OffsetList(NamedTuple):
     """These are some rows of the table of offsets."""
@@ -162,7 +165,10 @@ class TileCode:
     def _largest_shape(self, maximising: bool) -> tuple[int, int]:
         """Marginal MAP maximises only at the top of its program, so few of its products are there."""
         is_slow = self._numbers.parts > 1 or (maximising and self._writer.query.has_sums)
-        return _SLOW_SHAPE if is_slow else (self._tiling.rows, self._tiling.columns)
+        if is_slow:
+            return _SLOW_SHAPE
+        is_narrow = self._writer.vectors_along_columns
+        return self._tiling.rows, min(self._tiling.columns, _NARROW_COLUMNS) if is_narrow else self._tiling.columns
 
     def _tiles_of_shape(
         self,

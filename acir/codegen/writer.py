@@ -31,6 +31,8 @@ class KernelWriter(Evaluation[NumberFormat]):
 
     row: Value
     """The row of each lane, which the mapping sets before it writes a task."""
+    vectors_along_columns = False
+    """Whether the mapping computes the wide blocks of tiled steps in a way of its own."""
 
     def __init__(self, code: Builder, query: QueryCode, numbers: type[NumberFormat], tiling: Tiling | None) -> None:
         self.code = code

@@ -5,7 +5,7 @@ do not lie side by side, and each such vector serves up to eight rows of the lef
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from acir.codegen.numbers import Number, NumberFormat
 from acir.codegen.tiles import LEFT, RESULT, RIGHT, Block, smaller
@@ -16,6 +16,7 @@ LANES = 8
 _HEIGHTS = (2, 4, 8)
 
 
+@cache
 def along_columns(numbers: type[NumberFormat], maximising: bool) -> Function:
     """Return a function of `slots`, `scalars`, `offsets`, `blocks`, a block's number and where its tensors start.
 

@@ -103,7 +103,10 @@ class CpuExecutable(ProgramExecutable[Scratch]):
         lanes = self._lanes(numbers, chunk.call.cases, len(chunk.codes), chunk.memory_budget)
         function = _function(self.program.query, numbers, lanes, self.program.tiling)
         self._table_addresses = self._table_addresses or function.addresses(self._tables)
-        own = self._table_addresses | workspace.addresses(lanes * self.program.slot_bytes(numbers))
+        # A row that is computed again then finds the pages that it has already paid for.
+        own = self._table_addresses | workspace.addresses(
+            max(lanes * self.program.slot_bytes(numbers), self._widest_row)
+        )
         if self._is_long(lanes, chunk.step_threads) and not _shares_evidence(chunk.call.cases):
             return launch_in_stages(function, chunk, own, lanes, self._stages(lanes, chunk.step_threads))
         return launch(function, chunk, own)

@@ -88,8 +88,6 @@ class Vectors(KernelWriter):
     flagged or impossible row adds nothing; but one that leaves the format's range may make the sums NaN.
     """
 
-    vectors_along_columns = False
-
     def __init__(self, query: QueryCode, numbers: type[NumberFormat], lanes: int, tiling: Tiling | None = None) -> None:
         super().__init__(Builder(KERNEL_NAME, lanes), query, numbers, tiling)
         code = self.code

@@ -14,19 +14,19 @@ from acir.lowering.to_tensors import program_of_plan
 from acir.passes.tensor.fold_tables import fold_tables
 from acir.passes.tensor.partition import running_cost
 
-_MOVES = 2_000_000
-"""One run of the annealer tries so many moves, which takes about a tenth of a second."""
+_MOVES = 1_500_000
+"""A first run of the annealer tries so many moves, in about a tenth of a second. Each round of heats adds as many."""
 _LEAST_SWEEPS = 20
 _HEATS = (0.3, 0.6, 0.15, 1.0)
 _AGREEMENT = 1.03
-_USUAL_RUNS = 5
-_MOST_RUNS = 40
-_COST_OF_A_RUN = 1e8
+_MOST_RUNS = 16
+_COST_OF_A_RUN = 8e7
 """One case of a plan with this cost takes about as long as one more run."""
 
-_MOST_PRICED_COST = 3e7
-"""Regions cannot hold most of the work of a larger plan, unless nearly all of it is zero."""
-_PRICED_RUNS = 10
+_MOST_BATCHED_COST = 3e7
+"""A plan up to this cost may serve large batches, and so deserves `_BATCHED_RUNS`, and a price."""
+_BATCHED_RUNS = 6
+_PRICED_RUNS = 8
 
 
 def search_for_tiles(starts: Sequence[Plan], more_starts: Callable[[], Sequence[Plan]], effort: float) -> Plan:
@@ -37,20 +37,23 @@ def search_for_tiles(starts: Sequence[Plan], more_starts: Callable[[], Sequence[
         if costs[-1] == min(costs):
             best = plan
         agree = sum(cost <= _AGREEMENT * min(costs) for cost in costs) > 1
-        if agree or len(costs) >= min(_USUAL_RUNS + min(costs) / _COST_OF_A_RUN, _MOST_RUNS):
+        deserved = (
+            _BATCHED_RUNS if min(costs) <= _MOST_BATCHED_COST else min(1 + min(costs) / _COST_OF_A_RUN, _MOST_RUNS)
+        )
+        if agree or len(costs) + 0.5 >= deserved:
             break
-    if min(costs) > _MOST_PRICED_COST or effort < 1:
+    if min(costs) > _MOST_BATCHED_COST or effort < 1:
         return best
     least, written = _price(best)
     if least < written:
         return best
-    return min([best, *itertools.islice(_runs(more_starts(), 2 * _MOVES), _PRICED_RUNS)], key=_price)
+    return min([best, *itertools.islice(_runs(more_starts(), 1.5 * _MOVES), _PRICED_RUNS)], key=_price)
 
 
 def _runs(starts: Sequence[Plan], moves: float) -> Iterator[Plan]:
     sweeps = max(int(moves) // len(starts[0].leaves), _LEAST_SWEEPS)
     for seed, (start, heat) in enumerate(zip(itertools.cycle(starts), itertools.cycle(_HEATS))):
-        yield annealing.anneal(start, sweeps, heat, seed, annealing.TILED)
+        yield annealing.anneal(start, sweeps * (1 + seed // len(_HEATS)), heat, seed, annealing.TILED)
 
 
 def _price(plan: Plan) -> tuple[float, float]:
