@@ -2,6 +2,7 @@
 
 Where few products are zero, the blocks are dense. Elsewhere the rows and the columns of each matrix are sorted by
 their patterns of zeros and cut into tiles, and a tile lists only the terms in which one of its products is not zero.
+Neighbouring tiles with the same terms are one block.
 """
 
 from collections.abc import Callable
@@ -24,7 +25,10 @@ _SHARED_PRODUCTS = 1 << 17
 _MOST_PIECES = 256
 """A large step is cut into blocks of about `_SHARED_PRODUCTS`, for threads to share, but into no more than these."""
 
-_BLOCK_COST = 40
+_BATCH, _ROWS, _COLUMNS, _TERMS = 3, 5, 7, 9
+"""These are the fields of a block at which its lists start. Each is followed by its count."""
+
+_BLOCK_COST = 15
 """A block of its own for a tile costs as much as this many products."""
 
 
@@ -124,9 +128,9 @@ class Blocks:
         records = np.array([[shape.mode, tile_rows, tile_columns, *(field for each in lists for field in each)]])
         pieces = min(batch * rows * columns * terms // _SHARED_PRODUCTS, _MOST_PIECES)
         if pieces > 1 and shape.mode is not Mode.SUM_ROWS:
-            records = _cut(records, 3, pieces, 1)
-            records = _cut(records, 7, pieces // len(records), 8 * tile_columns)
-            records = _cut(records, 5, pieces // len(records), 2 * tile_rows)
+            records = _cut(records, _BATCH, pieces, 1)
+            records = _cut(records, _COLUMNS, pieces // len(records), 8 * tile_columns)
+            records = _cut(records, _ROWS, pieces // len(records), 2 * tile_rows)
         return self._covered(records)
 
     def _sparse(self, shape: Shape, live: Masks, read: Flags) -> Cover | None:
@@ -154,7 +158,11 @@ class Blocks:
         written = rows.spread(columns.spread(term_counts.transpose(0, 2, 1) > 0).transpose(0, 2, 1))
         missing = np.nonzero(read & ~written)
         zeros = self._zeros(row_offsets[missing[0], missing[1], 2] + column_offsets[0, missing[2], 2])
-        cover = self._covered(np.concatenate([np.stack(np.broadcast_arrays(*fields), axis=1), zeros]))
+        records = _joined(_joined(np.stack(np.broadcast_arrays(*fields), axis=1), _COLUMNS), _ROWS)
+        records = records[np.lexsort(records.T[[_ROWS, _COLUMNS]])]
+        records[:, 1] = _even_tile(records[:, _ROWS + 1], self._tiling.rows)
+        records[:, 2] = _even_tile(records[:, _COLUMNS + 1], self._tiling.columns)
+        cover = self._covered(np.concatenate([records, zeros]))
         reads = Masks(
             rows.spread(np.asarray(terms.any(axis=2))), columns.spread(np.asarray(terms.any(axis=1))), written
         )
@@ -231,9 +239,21 @@ def dense_loops(
     return batch + columns[:first_column] + rows[:first_row], rows[first_row:], columns[first_column:]
 
 
-def _even_tile(count: int, most: int) -> int:
+def _even_tile(count: Any, most: int) -> Any:
     """Return the side of the fewest tiles that cover so many lines, made as even as they can be."""
     return -(-count // -(-count // most))
+
+
+def _joined(records: Ints, field: int) -> Ints:
+    """Join the blocks that have the same terms and lines, but whose lists at this field follow each other."""
+    same = [_TERMS, _TERMS + 1, _ROWS + _COLUMNS - field, _ROWS + _COLUMNS - field + 1]
+    records = records[np.lexsort(records.T[[field, *same]])]
+    follows = records[1:, field] == records[:-1, field] + records[:-1, field + 1]
+    follows &= (records[1:, same] == records[:-1, same]).all(axis=1)
+    firsts = np.flatnonzero(np.append(True, ~follows)[: len(records)])
+    joined = records[firsts]
+    joined[:, field + 1] = np.add.reduceat(records[:, field + 1], firsts)
+    return joined
 
 
 def _cut(records: Ints, field: int, pieces: int, unit: int) -> Ints:

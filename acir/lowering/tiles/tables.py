@@ -2,7 +2,7 @@
 
 An entry of a tensor lies at a sum of offsets, one for each side of a contraction, so nothing is ever transposed. A
 *block* is a dense contraction over four lists of offsets, and a *tile* is the part of it that fits in registers. A
-dense step is a few blocks, whose lists are as long as its sides. A step that skips zeros has a block for each tile.
+dense step is a few blocks, whose lists are as long as its sides. A step that skips zeros has one for every few tiles.
 Steps that differ only in where their tensors start share their blocks.
 """
 
