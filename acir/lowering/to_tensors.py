@@ -11,7 +11,7 @@ from acir.ir.models.probabilistic import TRACTABLE
 from acir.ir.tensor.plan import Axes, Contraction, Indicators, TableLeaf
 from acir.ir.tensor.program import Add, Region, TensorOp, no_regions
 from acir.ir.variable import state_offsets
-from acir.support.arrays import Floats, Ints
+from acir.support.arrays import Floats
 
 
 def program_of_plan(plan: Plan) -> TensorProgram:
@@ -21,28 +21,37 @@ def program_of_plan(plan: Plan) -> TensorProgram:
     return TensorProgram(plan.variables, plan.sizes, (*plan.leaves, *steps), circuit)
 
 
-def program_of_tree(tree: HiddenTree, learnt: bool = False) -> TensorProgram:
-    """Return the program that passes messages up a hidden tree.
-
-    If it is `learnt`, its parameters are the entries of the transitions, and then those of the emissions.
-    """
+def program_of_tree(tree: HiddenTree, for_sums: bool = True) -> TensorProgram:
+    """Return the program that passes messages up a hidden tree. One that is only `for_sums` has its leaves summed."""
     builder = _Builder(tree.variables)
-    builder.tree(tree, learnt)
-    program = builder.program()
-    if not learnt:
-        return program
-    values = np.concatenate([tree.transitions.ravel(), tree.emissions.ravel()])
-    return replace(program, circuit=replace(program.circuit, parameters=values))
+    builder.constant_tree(tree, for_sums)
+    return builder.program()
 
 
-def program_of_mixture(mixture: Mixture) -> TensorProgram:
+def learnt_tree(tree: HiddenTree, variables: tuple[Variable, ...], emissions: Floats) -> TensorProgram:
+    """Return a tree's program for other states, whose parameters are its transitions and then these emissions.
+
+    Those of the `summed_leaves` are given the parent's hidden state, and their transitions are not used.
+    """
+    builder = _Builder(variables)
+    builder.tree(tree, emissions, summed_leaves(tree), learnt=True)
+    return replace(builder.program(), circuit=no_regions(variables, np.append(tree.transitions, emissions)))
+
+
+def summed_leaves(tree: HiddenTree) -> list[int]:
+    """Return the leaves. Summing the hidden state of one out beforehand saves each row a matrix product."""
+    leaves = np.setdiff1d(np.arange(len(tree.variables)), np.append(tree.parents, tree.root))
+    return leaves.tolist()  # type: ignore[no-any-return]
+
+
+def program_of_mixture(mixture: Mixture, for_sums: bool = True) -> TensorProgram:
     """Return the program that weighs a mixture's components. Each one that is a circuit becomes a region."""
     builder = _Builder(mixture.variables)
     circuits: list[Circuit] = []
     terms = []
     for component, weight in zip(mixture.components, mixture.weights, strict=True):
         if isinstance(component, HiddenTree):
-            root = builder.tree(component, learnt=False)
+            root = builder.constant_tree(component, for_sums)
         else:
             root = builder.add(Region((), tuple(range(len(mixture.variables))), np.array(len(circuits))))
             circuits.append(component.with_constants())
@@ -72,32 +81,54 @@ class _Builder:
         axes = dict.fromkeys(self._ops[left].axes + self._ops[right].axes)
         return self.add(Contraction(left, right, kept, tuple(axis for axis in axes if axis not in kept)))
 
-    def tree(self, tree: HiddenTree, learnt: bool) -> int:
-        """Append a tree's ops. A *belief* is the likelihood of a subtree for each hidden state of its top variable."""
+    def constant_tree(self, tree: HiddenTree, for_sums: bool) -> int:
+        """Append the ops of a tree that is not learnt, and return its root."""
+        leaves = summed_leaves(tree) if for_sums else []
+        offsets = state_offsets(tree.variables)
+        emissions = tree.emissions.copy()
+        for leaf in leaves:
+            states = slice(offsets[leaf], offsets[leaf + 1])
+            emissions[states] = np.einsum("sh,ph->sp", emissions[states], tree.transitions[leaf])
+        return self.tree(tree, emissions, leaves, learnt=False)
+
+    def tree(self, tree: HiddenTree, emissions: Floats, summed: list[int], learnt: bool) -> int:
+        """Append a tree's ops, and return its root. The `summed` leaves emit from their parent's hidden state.
+
+        A *belief* is the likelihood of a subtree for each hidden state of its top variable, and a *message* the same
+        for each state of the parent.
+        """
         first_axis = len(self._sizes)
         self._sizes += [tree.hidden] * len(tree.variables)
-        offsets = state_offsets(tree.variables)
-        transitions = np.arange(tree.transitions.size).reshape(tree.transitions.shape) if learnt else None
-        emissions = tree.transitions.size + np.arange(tree.emissions.size).reshape(tree.emissions.shape)
+        offsets = state_offsets(self._variables)
+        is_summed = np.isin(np.arange(len(tree.variables)), summed)
 
-        def table(axes: Axes, values: Floats, parameters: Ints | None, part: slice | int | tuple[int, int]) -> int:
-            return self.add(TableLeaf(axes, values[part], None, None if parameters is None else parameters[part]))
+        def table(axes: Axes, values: Floats, first_parameter: int) -> int:
+            parameters = first_parameter + np.arange(values.size).reshape(values.shape) if learnt else None
+            return self.add(TableLeaf(axes, values, None, parameters))
+
+        def emitted(variable: int, hidden: Axes) -> int:
+            first, last = offsets[variable : variable + 2]
+            emission = table((variable, *hidden), emissions[first:last], tree.transitions.size + first * tree.hidden)
+            return self.contract(emission, variable, hidden)
+
+        def belief(variable: int, hidden: Axes) -> int:
+            own = emitted(variable, hidden)
+            return self.contract(messages.pop(variable), own, hidden) if variable in messages else own
 
         messages = dict[int, int]()
-        for variable in tree.depth_first():
-            hidden = (first_axis + variable,)
-            states = slice(offsets[variable], offsets[variable + 1])
-            emission = table((variable, *hidden), tree.emissions, emissions if learnt else None, states)
-            belief = self.contract(emission, variable, hidden)
-            if variable in messages:
-                belief = self.contract(messages.pop(variable), belief, hidden)
-            if variable == tree.root:
-                break
+        *below_root, root = tree.depth_first()
+        for variable in below_root:
             parent = int(tree.parents[variable])
+            hidden = (first_axis + variable,)
             above = (first_axis + parent,)
-            message = self.contract(table(above + hidden, tree.transitions, transitions, variable), belief, above)
+            if is_summed[variable]:
+                message = emitted(variable, above)
+            else:
+                transition = table(above + hidden, tree.transitions[variable], variable * tree.hidden**2)
+                message = self.contract(transition, belief(variable, hidden), above)
             messages[parent] = self.contract(messages[parent], message, above) if parent in messages else message
-        return self.contract(table(hidden, tree.transitions, transitions, (tree.root, 0)), belief, ())
+        prior = table((first_axis + root,), tree.transitions[root, 0], root * tree.hidden**2)
+        return self.contract(prior, belief(root, (first_axis + root,)), ())
 
 
 def _maximises(plan: Plan, step: Contraction) -> bool:

@@ -41,8 +41,8 @@ class DenseLowering(Lowering):
             self.main = self._written().main
 
     def lowering_stages(self, request: Request) -> list[Stage]:
-        lower = program_of_mixture if isinstance(self.model, Mixture) else program_of_tree
-        return [Stage.of("to tensors", lower), *tensor_stages(self.machine)]
+        lower: Any = program_of_mixture if isinstance(self.model, Mixture) else program_of_tree
+        return [Stage.of("to tensors", partial(lower, for_sums=request.query.has_sums)), *tensor_stages(self.machine)]
 
     def routes(self, request: Request) -> list[Route]:
         if not self._stays_dense:
@@ -67,7 +67,7 @@ class DenseLowering(Lowering):
             )
         if whole or needs_determinism or not query.takes_tiles or not self._stays_dense:
             return self._written().standalone(request, machine, until)
-        return build(self, request, machine, self.main, until)
+        return build(self, request, machine, self.main if query.has_sums else begin(self.model), until)
 
     def stored(self, observable: Declared, targets: Declared) -> Any:
         return self.model

@@ -1,22 +1,20 @@
 """Hidden Chow-Liu trees (Liu and Van den Broeck, "Tractable regularization of probabilistic circuits")."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from acir.evidence.schema import Schema
 from acir.inference.machine import Machine
-from acir.ir import HiddenTree, TensorProgram, Variable
+from acir.ir import HiddenTree
 from acir.ir.models.hidden_tree import LEAST_PROBABILITY
-from acir.ir.tensor.plan import TableLeaf
-from acir.ir.tensor.program import no_regions
 from acir.learn.data import Data
-from acir.learn.fitting.counting import Counter
 from acir.learn.fitting.em import Family
 from acir.learn.fitting.pseudocounts import Pseudocounts, Survey
+from acir.learn.fitting.tree_counts import TreeCounter
 from acir.learn.job import Job
-from acir.lowering.to_tensors import program_of_tree
 from acir.support.arrays import Floats, Ints
 
 _STAY, _NOISE = 0.9, 0.3
@@ -26,8 +24,8 @@ _TRACE = 1e-200
 
 _BYTES_PER_ENTRY = 160
 
-Tables = tuple[Floats, Floats, Floats]
-"""Transitions and emissions, and both as one vector of parameters."""
+Tables = tuple[Floats, Floats]
+"""These are the transitions and the emissions."""
 
 
 class TreeFamily(Family[Tables]):
@@ -38,24 +36,23 @@ class TreeFamily(Family[Tables]):
         self._tree = tree
         self._offsets = data.schema.offsets
         self._sizes = np.diff(data.schema.offsets)
-        self._machine = Machine.chosen("cpu", "float64", job.machine.threads, job.machine.budget.limit)
-        self._counters: dict[bool, tuple[Counter, Schema]] = {}
+        host = Machine.chosen("cpu", "float64", job.machine.threads, job.machine.budget.limit)
+        self._counter = cache(lambda complete: TreeCounter(tree, not complete, host))
         self._pseudocount = pseudocount
         self._added = pseudocount / tree.hidden + _TRACE, pseudocount * frequencies(data)[:, None] + _TRACE
         self._weighed: Pseudocounts | None = None
-        self.start = self._tables(tree.transitions, tree.emissions)
+        self.start = tree.transitions, tree.emissions
         self.size = tree.transitions.size + tree.emissions.size
 
     def expect(self, theta: Tables, data: Data) -> tuple[Floats, Floats]:
-        logs, counts, _ = self._counter(data.complete)[0].run(theta[2], self._without_gaps(data))
-        return logs, counts
+        return self._counter(data.complete).run(*theta, data)
 
     def log_probs(self, theta: Tables, data: Data) -> Floats:
-        return self._counter(data.complete)[0].log_probs(theta[2], self._without_gaps(data))
+        return self._counter(data.complete).log_probs(*theta, data)
 
     def probe(self) -> Tables:
         transitions, emissions = self._from_rows(self._pseudocounts(np.zeros(self.size)).probe())
-        return self._tables(transitions, emissions)
+        return transitions, emissions
 
     def weigh_pseudocounts(self, survey: Survey) -> None:
         """The states' frequencies are read from the survey, which also has them for rows that are elsewhere."""
@@ -64,7 +61,7 @@ class TreeFamily(Family[Tables]):
         even = _as_rows(np.full(transitions.shape, 1 / self._tree.hidden), shares[:, None] * np.ones(emissions.shape))
         self._weighed = self._pseudocounts(self._pseudocount * even)
         self._weighed.weigh(survey.select(lambda counts: _as_rows(*self._split(counts))))
-        self._added = self._from_rows(self._weighed.values + _TRACE * _as_rows(*self.start[:2]))
+        self._added = self._from_rows(self._weighed.values + _TRACE * _as_rows(*self.start))
 
     def maximise(self, theta: Tables, statistics: Floats) -> Tables:
         """No entry falls below the least that a hidden tree may have."""
@@ -81,7 +78,7 @@ class TreeFamily(Family[Tables]):
             np.copyto(transitions, self.start[0], where=unchanged[0])
             np.copyto(emissions, self.start[1], where=unchanged[1])
         transitions[self._tree.root] = transitions[self._tree.root, 0]
-        return self._tables(transitions, emissions)
+        return transitions, emissions
 
     def log_prior(self, theta: Tables) -> float:
         terms = self._added[0] * np.log(theta[0])
@@ -89,9 +86,6 @@ class TreeFamily(Family[Tables]):
 
     def model(self, theta: Tables) -> HiddenTree:
         return replace(self._tree, transitions=theta[0], emissions=theta[1])
-
-    def _tables(self, transitions: Floats, emissions: Floats) -> Tables:
-        return transitions, emissions, np.concatenate([transitions.ravel(), emissions.ravel()])
 
     def _split(self, statistics: Floats) -> tuple[Floats, Floats]:
         transitions, emissions = np.split(statistics, [self._tree.transitions.size])
@@ -105,40 +99,7 @@ class TreeFamily(Family[Tables]):
     def _pseudocounts(self, even: Floats) -> Pseudocounts:
         hidden = self._tree.hidden
         sizes = np.concatenate([np.full(len(self._sizes) * hidden, hidden), np.tile(self._sizes, hidden)])
-        return Pseudocounts(_as_rows(*self.start[:2]), sizes, even)
-
-    def _counter(self, complete: bool) -> tuple[Counter, Schema]:
-        """Return what counts rows that are complete, or that are not, and the schema in which it takes them."""
-        if complete not in self._counters:
-            program = program_of_tree(self._tree, learnt=True)
-            program = program if complete else _with_missing_state(program)
-            counter = Counter(program, program.variables, self._machine, distribution=False)
-            self._counters[complete] = counter, Schema(program.variables)
-        return self._counters[complete]
-
-    def _without_gaps(self, data: Data) -> Data:
-        if data.complete:
-            return data
-        table = np.where(data.table < 0, self._sizes.astype(np.int32), data.table)
-        return replace(data, schema=self._counter(False)[1], table=table)
-
-
-def _with_missing_state(program: TensorProgram) -> TensorProgram:
-    """Give each variable one more state, for a missing cell, which every hidden state emits with the weight 1.
-
-    A missing cell then adds nothing to the emissions' counts, so EM is not held back by its own earlier numbers.
-    """
-    count = len(program.variables)
-    variables = tuple(Variable.numbered(variable.name, variable.size + 1) for variable in program.variables)
-    ops = list(program.ops)
-    for number, op in enumerate(ops):
-        if isinstance(op, TableLeaf) and op.parameters is not None and op.axes[0] < count:
-            values = np.pad(op.values, ((0, 1), (0, 0)), constant_values=1.0)
-            ops[number] = replace(
-                op, values=values, parameters=np.pad(op.parameters, ((0, 1), (0, 0)), constant_values=-1)
-            )
-    sizes = (*(variable.size for variable in variables), *program.sizes[count:])
-    return TensorProgram(variables, sizes, tuple(ops), no_regions(variables, program.circuit.parameters))
+        return Pseudocounts(_as_rows(*self.start), sizes, even)
 
 
 def _as_rows(transitions: Floats, emissions: Floats) -> Floats:

@@ -111,7 +111,12 @@ def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], numb
     written = (_TERM * terms + _VALUE * results) * new / max(results, 1) + _COMPILED_TERM * terms
 
     _, rows, columns, _ = sides.lengths(program.sizes)
-    product = _PRODUCT + _LOAD * (1 / min(rows, _TILE_SIDE) + 1 / min(columns, _TILE_SIDE))
+    # Each entry of an operand serves one side of a tile. A table's is one number for all the lanes.
+    served = zip(op.operands, (columns, rows), strict=True)
+    loads = sum(
+        1 / min(side, _TILE_SIDE) for operand, side in served if not isinstance(program.ops[operand], TableLeaf)
+    )
+    product = _PRODUCT + _LOAD * loads
     tiled = _STEP + product * min(dense, _WASTE * terms) + _ENTRY * min(entries, _WASTE * results)
     return _Price(written, tiled, terms, _TERM * (results - new) + _ENTRY * min(entries - results, results))
 
