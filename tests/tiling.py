@@ -148,7 +148,7 @@ def _count_paths(patch, reached):
 
     count(tensor_stages, "write_regions", "tiles", lambda program, _: program.tiled_products)
     count(tensor_stages, "write_regions", "regions", lambda program, _: program.circuit.edges)
-    count(blocks.Blocks, "add_sparse", "skip", lambda cover, *_: cover is not None)
+    count(blocks.Blocks, "_sparse", "skip", lambda cover, *_: cover is not None)
     count(tensor_stages, "rescale", "rescale", is_longer)
     count(pipeline, "split_long_sums", "split", is_longer)
     count(blocks, "_cut", "cut", lambda after, before, *_: len(after) > len(before))

@@ -1,6 +1,5 @@
 """`acir info`."""
 
-from contextlib import suppress
 from dataclasses import asdict
 from functools import singledispatch
 from typing import Any
@@ -32,10 +31,9 @@ def describe(options: ModelOptions, explain: bool = False, task: str | None = No
 
 
 def _facts(model: Model, kernel: Kernel | LogisticKernel) -> dict[str, Any]:
-    circuit = None
-    if not isinstance(model, HiddenTree | Mixture):
-        with suppress(TooLarge):
-            circuit = kernel.circuit
+    main = kernel.lowering.main
+    regions = None if main is None or isinstance(model, HiddenTree | Mixture) else main.circuit
+    circuit = None if regions is None or (main and main.has_tiles) else kernel.circuit
     facts: dict[str, Any] = {
         "name": "circuit",
         "variables": len(kernel.variables),
@@ -45,7 +43,7 @@ def _facts(model: Model, kernel: Kernel | LogisticKernel) -> dict[str, Any]:
         "nodes": kernel.stats.nodes,
         "edges": kernel.stats.edges,
         "layers": kernel.stats.layers,
-        "properties": [] if circuit is None else circuit.properties.labels,
+        "properties": [] if regions is None else (circuit or regions).properties.labels,
         **_own_facts(model),
     }
     if not isinstance(kernel, Kernel):

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -186,21 +187,37 @@ class TileCode:
         code = self._code
         lefts = [origin[LEFT] + self.offset(row + down, LEFT) for down in range(height)]
         results = [origin[RESULT] + self.offset(row + down, RESULT) for down in range(height)]
-        with code.repeat_while(lambda: code.get(column) + (width - 1) < last_column):
-            first = code.get(column)
-            rights = [origin[RIGHT] + self.offset(first + across, RIGHT) for across in range(width)]
-            shift = self.offset(first, LEFT) if width == 1 else None
-            own_lefts = lefts if shift is None else [left + shift for left in lefts]
-            totals = self._totals(block.terms, own_lefts, rights, mode, maximising)
-            with self._numbers.checked_together():
-                for across in range(width):
-                    beyond = self.offset(first + across, RESULT)
-                    for down, result in enumerate(results):
-                        if mode is Mode.SUM_ROWS:
-                            self._writer.sum_rows(result + beyond, totals[down][across])
-                        else:
-                            self._writer.store(result, totals[down][across], beyond)
-            code.set(column, first + width)
+
+        def run(only_term: tuple[Value, Value] | None) -> None:
+            with code.repeat_while(lambda: code.get(column) + (width - 1) < last_column):
+                first = code.get(column)
+                rights = [origin[RIGHT] + self.offset(first + across, RIGHT) for across in range(width)]
+                own_lefts = [left + self.offset(first, LEFT) for left in lefts] if width == 1 else lefts
+                if only_term is None:
+                    totals = self._totals(block.terms, own_lefts, rights, mode, maximising)
+                else:
+                    factors = self._factors(*only_term, own_lefts, rights, mode)
+                    totals = [[self._numbers.accumulate(None, *pair, maximising) for pair in own] for own in factors]
+                with self._numbers.checked_together() if height * width > 1 else nullcontext():
+                    for across in range(width):
+                        self._store(mode, results, self.offset(first + across, RESULT), [own[across] for own in totals])
+                code.set(column, first + width)
+
+        def with_one_term() -> None:
+            run((self.offset(block.terms.first, LEFT), self.offset(block.terms.first, RIGHT)))
+
+        # Multiplying entry by entry is common, and a loop over its one term would take as long as the product.
+        if height == 1 and mode is Mode.SLOTS and self._numbers.parts == 1:
+            code.switch(block.terms.length, {1: with_one_term}, partial(run, None))
+        else:
+            run(None)
+
+    def _store(self, mode: Mode, results: list[Value], beyond: Value, totals: list[Number]) -> None:
+        for result, total in zip(results, totals, strict=True):
+            if mode is Mode.SUM_ROWS:
+                self._writer.sum_rows(result + beyond, total)
+            else:
+                self._writer.store(result, total, beyond)
 
     def _totals(
         self, terms: OffsetList, lefts: list[Value], rights: list[Value], mode: Mode, maximising: bool
@@ -209,16 +226,21 @@ class TileCode:
         zero = self._numbers.constant(0.0)
         totals = [[writer.variable(zero, varying=True) for _ in rights] for _ in lefts]
         with self._code.loop(terms.first, terms.last) as term:
-            left_offset = self.offset(term, LEFT)
-            right_offset = self.offset(term, RIGHT)
-            seconds = [writer.load(right, beyond=right_offset) for right in rights]
-            for left, own in zip(lefts, totals, strict=True):
-                first = (
-                    self.table_entry(left, left_offset) if mode is Mode.TABLE else writer.load(left, beyond=left_offset)
-                )
-                for second, total in zip(seconds, own, strict=True):
-                    writer.set(total, self._numbers.accumulate(writer.get(total), first, second, maximising))
+            factors = self._factors(self.offset(term, LEFT), self.offset(term, RIGHT), lefts, rights, mode)
+            for own, pairs in zip(totals, factors, strict=True):
+                for total, pair in zip(own, pairs, strict=True):
+                    writer.set(total, self._numbers.accumulate(writer.get(total), *pair, maximising))
         return [[writer.get(total) for total in own] for own in totals]
+
+    def _factors(
+        self, left_offset: Value, right_offset: Value, lefts: list[Value], rights: list[Value], mode: Mode
+    ) -> Iterator[list[tuple[Number, Number]]]:
+        """Yield one term's factors for each row of a tile. A row's is loaded only then, which saves registers."""
+        writer = self._writer
+        seconds = [writer.load(right, beyond=right_offset) for right in rights]
+        for left in lefts:
+            first = self.table_entry(left, left_offset) if mode is Mode.TABLE else writer.load(left, beyond=left_offset)
+            yield [(first, second) for second in seconds]
 
     def table_entry(self, index: Value, beyond: Value) -> Number:
         """Load a scalar as a number."""

@@ -11,7 +11,7 @@ time; if a layer's values are computed in parallel, only from the next layer on.
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,8 +30,6 @@ FIRST_INDICATOR = 1
 
 _MAX_FUSED_USES = 2
 """A product of two slots that more sums than this share is cheaper to store than to compute again."""
-
-_USUAL_TILING = Tiling(lanes=8, rows=4, columns=4)
 
 
 class Reuse(enum.Enum):
@@ -53,15 +51,32 @@ class Scheduling:
     window: int | None
     reuse: Reuse
     splits_sums: bool
-    tiling: Tiling = _USUAL_TILING
-    table_tiling: Tiling = _USUAL_TILING
-    cache_bytes: float = math.inf
+    tiling: Tiling
+    table_tiling: Tiling
+    cache_bytes: float
 
 
-FOR_ONE_THREAD = Scheduling(window=4096, reuse=Reuse.AT_ONCE, splits_sums=False, cache_bytes=12e6)
-"""A wider window gives longer loops, and a narrower one keeps values in the cache."""
+FOR_ONE_THREAD = Scheduling(
+    window=4096,  # A wider window gives longer loops, and a narrower one keeps values in the cache.
+    reuse=Reuse.AT_ONCE,
+    splits_sums=False,
+    tiling=Tiling(lanes=8, rows=3, columns=2),
+    table_tiling=Tiling(lanes=8, rows=6, columns=1),
+    cache_bytes=12e6,
+)
+"""This is for a processor with 512 bytes of vector registers, as AVX2 and NEON have."""
 
-FOR_SHARED_LAYERS = Scheduling(window=None, reuse=Reuse.NEXT_LAYER, splits_sums=True)
+FOR_WIDE_REGISTERS = replace(FOR_ONE_THREAD, tiling=Tiling(8, 4, 4), table_tiling=Tiling(32, 6, 1))
+"""This is for AVX-512, which has four times as many."""
+
+FOR_SHARED_LAYERS = Scheduling(
+    window=None,
+    reuse=Reuse.NEXT_LAYER,
+    splits_sums=True,
+    tiling=Tiling(lanes=1, rows=4, columns=4),
+    table_tiling=Tiling(lanes=1, rows=4, columns=4),
+    cache_bytes=math.inf,
+)
 """This is for threads that compute a layer's values at once."""
 
 

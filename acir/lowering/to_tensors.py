@@ -35,7 +35,9 @@ def learnt_tree(tree: HiddenTree, variables: tuple[Variable, ...], emissions: Fl
     """
     builder = _Builder(variables)
     builder.tree(tree, emissions, summed_leaves(tree), learnt=True)
-    return replace(builder.program(), circuit=no_regions(variables, np.append(tree.transitions, emissions)))
+    return replace(
+        builder.program(), circuit=no_regions(variables, np.append(tree.transitions, emissions)).assuming(TRACTABLE)
+    )
 
 
 def summed_leaves(tree: HiddenTree) -> list[int]:

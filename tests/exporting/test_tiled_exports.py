@@ -39,7 +39,13 @@ def test_the_self_test_of_a_mixed_program(tmp_path, to):
 @pytest.mark.parametrize("to", ways("shared", among=["c", "shared"]))
 def test_the_self_test_of_a_hidden_tree_that_is_tiled_by_its_price(tmp_path, to):
     with forced(Forcing(None, for_tables=None)) as reached:
-        acir.export(models.hidden_tree(VARIABLES, 32), tmp_path, to=to, name="m", queries="log_prob")
+        acir.export(
+            models.hidden_tree(VARIABLES, 32, parents=np.arange(len(VARIABLES)) - 1),
+            tmp_path,
+            to=to,
+            name="m",
+            queries="log_prob",
+        )
     assert reached["tiles"]
     assert make(tmp_path, "m") == "m: ok\n"
 

@@ -1,7 +1,9 @@
 """What programs with tiles take in memory, and when they are written out. Their answers are in tests/conformance."""
 
 import itertools
+import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import acir
+from acir.backends.cpu.device import Cpu
 from acir.ir import Factor, Mixture, Network, Variable
 from acir.lowering.tiles.buffers import allocate
 from acir.passes import CircuitPass, default_passes
@@ -84,7 +87,8 @@ def test_the_tables_of_a_dense_step_grow_with_its_sides():
     assert large.nbytes < 6 * small.nbytes
 
 
-def test_recomputing_lowers_the_peak_and_keeps_the_answers():
+def test_recomputing_lowers_the_peak_and_keeps_the_answers(monkeypatch):
+    monkeypatch.setattr(Cpu, "scheduling", replace(Cpu.scheduling, cache_bytes=math.inf))
     network = lattice(5, 40, 6)
     rows = models.random_rows(network, ROWS)
     with forced(Forcing()) as reached, schedules() as built:
@@ -98,6 +102,13 @@ def test_recomputing_lowers_the_peak_and_keeps_the_answers():
     assert max(schedule.slots for _, schedule in built) < whole / 2
     assert_allclose(found.array, expected.array, rtol=1e-12)
     assert_allclose(found.log_prob, expected.log_prob, rtol=0, atol=1e-10)
+
+
+def test_a_batch_that_would_outgrow_the_cache_computes_tensors_again():
+    with forced(Forcing()) as reached, schedules() as built:
+        acir.compile(lattice(5, 40, 6)).marginals()
+    assert reached["recompute"]
+    assert 8 * 8 * max(schedule.slots for _, schedule in built) < 3 * Cpu.scheduling.cache_bytes
 
 
 def test_a_model_that_does_not_fit_is_refused_with_its_need():

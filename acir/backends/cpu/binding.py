@@ -26,6 +26,11 @@ def host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def has_wide_registers(features: str) -> bool:
+    """Tell whether a processor with these features has AVX-512."""
+    return "+avx512f" in features
+
+
 def emit_object(source: str, triple: str, cpu: str, features: str, jit: bool = True) -> bytes:
     """Optimise LLVM IR into an object file. `cpu` must be a name that LLVM knows."""
     machine = _target_machine(triple, cpu, features, jit)

@@ -1,6 +1,5 @@
 """Run programs on the CPU: choose a vector width, and how many threads repay their start."""
 
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode
 from acir.errors import EvidenceError, TooLarge
 from acir.evidence.cases import Cases
-from acir.lowering.schedule import FOR_ONE_THREAD
+from acir.lowering.schedule import FOR_ONE_THREAD, FOR_WIDE_REGISTERS
 from acir.lowering.tiles.tables import Tiling
 from acir.runtime.device import Device
 from acir.runtime.executable import Call, Chunk, Division, ProgramExecutable, Results
@@ -26,9 +25,6 @@ from acir.support.units import format_bytes
 
 _DESCENT_COST = 100
 """About the work of sampling one variable."""
-
-_FOR_WIDE_REGISTERS = replace(FOR_ONE_THREAD, tiling=Tiling(8, 4, 4), table_tiling=Tiling(32, 6, 1))
-"""AVX-512 has 32 registers of eight float64, of which tiles take up to 24 for their results."""
 
 _CACHED_BYTES = 32 << 20
 """Slots beyond this size come from memory, so a lane that holds no row takes as long as one that does."""
@@ -40,7 +36,7 @@ _LEAST_SUMMED_ROWS = 128
 class Cpu(Device):
     """The host's processor."""
 
-    scheduling = _FOR_WIDE_REGISTERS if "+avx512f" in binding.host()[2] else FOR_ONE_THREAD
+    scheduling = FOR_WIDE_REGISTERS if binding.has_wide_registers(binding.host()[2]) else FOR_ONE_THREAD
     is_host = True
 
     def load(self, program: Program, threads: int, max_memory: int) -> ProgramExecutable[Any]:

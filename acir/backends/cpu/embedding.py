@@ -8,7 +8,7 @@ from acir.backends.embedding import Embedding
 from acir.codegen.numbers import NumberFormat
 from acir.codegen.program import Program
 from acir.ir.kernel import Buffer, Builder, Function, Linkage
-from acir.lowering.schedule import FOR_ONE_THREAD
+from acir.lowering.schedule import FOR_ONE_THREAD, FOR_WIDE_REGISTERS
 from acir.support.arrays import Floats
 
 _CHUNK_BYTES, _LEAST_CHUNK, _MOST_CHUNK = 1 << 20, 64, 1024
@@ -52,3 +52,9 @@ class InVectors(RowByRow):
         code.switch(given[1], {1: partial(code.call, one, *given)}, partial(code.call, many, *given))
         code.function.linkage = Linkage.PRIVATE
         return code.function
+
+
+class InWideVectors(InVectors):
+    """The same with larger tiles, for a processor that is known to have AVX-512."""
+
+    scheduling = FOR_WIDE_REGISTERS

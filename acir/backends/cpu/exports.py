@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from acir.backends.base import Backend, ExportJob, Files, MakeRecipe
-from acir.backends.cpu.embedding import InVectors, RowByRow
+from acir.backends.cpu.embedding import InVectors, InWideVectors, RowByRow
 from acir.backends.cpu.toolchain import Toolchain
 from acir.backends.embedding import Library
 
@@ -13,7 +13,8 @@ class _AheadOfTime(Backend, ABC):
 
     def export(self, job: ExportJob) -> Files:
         toolchain = Toolchain(job.triple, job.cpu)
-        return self.files(job, toolchain, job.library(InVectors if toolchain.has_vectors else RowByRow))
+        vectors = InWideVectors if toolchain.has_wide_registers else InVectors
+        return self.files(job, toolchain, job.library(vectors if toolchain.has_vectors else RowByRow))
 
     @abstractmethod
     def files(self, job: ExportJob, toolchain: Toolchain, library: Library) -> Files:

@@ -39,6 +39,7 @@ class Toolchain:
             raise AcirError(f"this machine's processor does not run {self.triple}. Name one that does, or none.")
         self.cpu, self._features = (own_cpu, own_features) if self.cpu in ("native", "host") else (self.cpu, "")
         self.has_vectors, self.is_wasm = architecture.startswith(_WITH_VECTORS), architecture.startswith("wasm")
+        self.has_wide_registers = binding.has_wide_registers(self._features)
         _, self.triple, self._layout, _ = self._run("define void @probe() { ret void }")
 
     def text(self, functions: Sequence[Function]) -> str:

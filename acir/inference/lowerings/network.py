@@ -8,6 +8,7 @@ from typing import Any
 
 from acir.codegen.numbers import Bounded
 from acir.errors import AcirError, TooLarge
+from acir.inference.budget import Budget
 from acir.inference.build import Build, Request, begin
 from acir.inference.encodings import (
     AUTO,
@@ -47,6 +48,9 @@ _WIDE_TABLES = RecogniseNoisyOr(parents=5)
 
 _RATHER_SWEEP = 2 * 10**6
 """The rows that rank-one fails go to the sweep, where there is one, sooner than to a circuit with this many edges."""
+
+_MOST_COUNTING_BYTES = 4 << 30
+"""A circuit that takes more to write out is not written just to count its edges."""
 
 
 class NetworkLowering(Lowering):
@@ -129,15 +133,15 @@ class NetworkLowering(Lowering):
         return self._whole() if self.main and self.main.has_tiles else super().whole_circuit()
 
     def size(self) -> tuple[int | None, int | None, int | None]:
-        """A circuit that would not fit is counted from its plan, without what folding and coalescing would save."""
+        """A circuit that is too large to write out is counted from its plan, before folding and coalescing."""
         if self.main is None or not self.main.has_tiles:
             return super().size()
-        try:
-            return circuit_size(self._whole.if_made or self._write_whole())
-        except TooLarge:
-            plan: Plan = self._planned(self.main.encoding or TABLE).ir
-            edges, _ = self.machine.budget.written_size(program_of_plan(plan))
+        plan: Plan = self._planned(self.main.encoding or TABLE).ir
+        budget = Budget(min(self.machine.budget.limit, _MOST_COUNTING_BYTES))
+        edges, size = budget.written_size(program_of_plan(plan))
+        if size > budget.limit and self._whole.if_made is None:
             return plan.written_size(edges)
+        return circuit_size(self._whole.if_made or self._write_whole())
 
     def stored(self, observable: Declared, targets: Declared) -> Network:
         return replace(self._model, preset=Preset(observable, targets, dict(self._planner.plans), self._noisy_or))

@@ -16,10 +16,10 @@ from acir.ir.analysis.patterns import Pattern, Patterns
 from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
 from acir.ir.tensor.program import TensorProgram
 
-_LEAST_PRODUCTS = 256
-"""A program in which no contraction has so many products is written out without a price."""
+_LEAST_MEAN_PRODUCTS = 20
+"""A program whose contractions have fewer products on average is written out without a price."""
 _LEAST_GAIN = 1.3
-_LEAST_SMALL_GAIN = 2.0
+_LEAST_SMALL_GAIN = 1.75
 _SMALL_COST = 100_000
 """Tiles must be priced so many times faster than one region, and more so in a small program, to repay their kernel."""
 
@@ -29,7 +29,7 @@ _VALUE = 1.5
 _PRODUCT = 0.45
 _LOAD = 0.6
 _ENTRY = 1.5
-_STEP = 60.0
+_STEP = 25.0
 _TILE_SIDE = 4
 _WASTE = 1.6
 """Tiles that skip zeros compute about so many times the products that are not zero."""
@@ -50,7 +50,7 @@ class _Price:
 
 def may_tile(program: TensorProgram) -> bool:
     """Tell whether a program is worth a price. One that subtracts needs an error bound for each of its terms."""
-    is_large = any(op.products(program.sizes) >= _LEAST_PRODUCTS for _, op in program.contractions())
+    is_large = sum(op.products(program.sizes) - _LEAST_MEAN_PRODUCTS for _, op in program.contractions()) > 0
     return is_large and not any(isinstance(op, TableLeaf) and op.values.min() < 0 for op in program.ops)
 
 

@@ -23,6 +23,9 @@ pytestmark = pytest.mark.usefixtures("cupy")
 GRID = models.grid(7)
 STAR = models.star(1200, [[0.6, 0.4], [0.3, 0.7]])
 
+WRITTEN_OUT = "default, layerize"
+"""Any other circuit pass keeps a model from being tiled."""
+
 
 def mixed_rows(count):
     """For STAR: rows within the range of float64, and rows far below it."""
@@ -203,7 +206,7 @@ def test_free_memory_that_is_not_there(compiled, shim, monkeypatch):
 
 
 def test_the_graphs_of_other_queries_give_up_their_memory(compiled, shim):
-    kernel = compiled(models.grid(12), passes="default, layerize")  # Written out, it has layers that repay a graph.
+    kernel = compiled(models.grid(12), passes=WRITTEN_OUT)
     kernel.log_prob()
     for _ in range(2):
         kernel.marginals()
@@ -216,7 +219,7 @@ def test_a_capture_that_fails_costs_only_time(compiled, shim, monkeypatch):
         end_capture(stream)
         raise shim.CUDARuntimeError(901)
 
-    end_capture, kernel = shim.Stream.end_capture, compiled(models.grid(12))
+    end_capture, kernel = shim.Stream.end_capture, compiled(models.grid(12), passes=WRITTEN_OUT)
     monkeypatch.setattr(shim.Stream, "end_capture", invalidated)
     assert [kernel.marginals().log_prob for _ in range(3)] == pytest.approx([0] * 3, abs=1e-12)
     assert len(shim.launches) > 3
@@ -250,17 +253,19 @@ def test_many_rows_take_one_launch_on_the_stream_of_the_caller(compiled, shim):
     assert [(used, replayed) for used, _, replayed in shim.launches] == [(stream, False)]
 
 
-def test_few_rows_of_a_large_circuit_replay_a_graph(compiled, shim, monkeypatch):
-    network = models.grid(12)
-    kernel, rows = compiled(network), shim.asarray(models.random_rows(network, 1))
+@pytest.mark.parametrize(("side", "passes"), [(12, WRITTEN_OUT), (16, None)], ids=["written out", "tiled"])
+def test_few_rows_of_a_large_circuit_replay_a_graph(compiled, shim, monkeypatch, side, passes):
+    network = models.grid(side)
+    kernel, rows = compiled(network, passes=passes), shim.asarray(models.random_rows(network, 1))
     for _ in range(2):
         kernel.marginals(rows)
     shim.launches.clear()
     monkeypatch.delattr(shim.Stream, "begin_capture")
     with shim.Stream() as stream:
-        kernel.marginals(rows)
+        found = kernel.marginals(rows).array.get()
+    assert_allclose(found, acir.compile(network).marginals(rows.get()).array, rtol=1e-10)
     assert {(used, replayed) for used, _, replayed in shim.launches} == {(stream, True)}
-    assert 1 < len(shim.launches) < kernel.stats.layers
+    assert 1 < len(shim.launches) < len(network.variables)
     assert max(blocks for _, blocks, _ in shim.launches) > 8
 
 
