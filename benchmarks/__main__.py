@@ -22,6 +22,7 @@ from benchmarks import (
     precision,
     rank_one,
     release,
+    tensors,
     throughput,
 )
 
@@ -29,7 +30,11 @@ PAGE = corpus.DOCS / "performance.md"
 PARTS = {
     "throughput": (throughput.report, corpus.NINE),
     "one-case": (throughput.one_case, corpus.NINE),
-    "release": (release.report, corpus.NINE),
+    "release": (release.report, corpus.NINE[:6]),
+    "batches": (tensors.batches, tensors.BATCHED),
+    "first-answers": (tensors.first_answers, tensors.LARGE),
+    "dense": (tensors.dense, tensors.DENSE),
+    "trees": (tensors.trees, tensors.TREES),
     "tables": (files.tables, ("alarm",)),
     "ceiling": (ceiling.report, corpus.NINE),
     "known-evidence": (known_evidence.report, corpus.NINE[2:]),

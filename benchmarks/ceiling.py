@@ -10,7 +10,9 @@ from acir.backends.cpu import jit
 from acir.codegen.program import Program
 from acir.inference.build import Request
 from acir.ir.kernel import Builder, Primitive, Type
+from acir.lowering.tiles.tables import Mode, Step
 from acir.queries.marginals import MARGINALS
+from acir.support.arrays import starts
 from benchmarks import corpus
 from benchmarks.timing import median_rates, rate, rounded
 
@@ -31,7 +33,25 @@ def row_traffic(program: Program) -> int:
     """The bytes that a row's marginals load and store, leaving out the tables, which all rows share."""
     pairs, scaled, count = program.schedule.runs.astype(np.int64).T
     # For each state: its indicator is stored, two factors are loaded twice, and a posterior is stored.
-    return 8 * (int(((2 * pairs + scaled + 1) * count).sum()) + 6 * program.width) + 4 * program.columns
+    values = int(((2 * pairs + scaled + 1) * count).sum()) + _tile_traffic(program)
+    return 8 * (values + 6 * program.width) + 4 * program.columns
+
+
+def _tile_traffic(program: Program) -> int:
+    """Return the values that a row's tiles load and store. A tile loads each operand once for each of its terms."""
+    tiles = program.schedule.tiles
+    if tiles is None:
+        return 0
+    mode, tile_rows, tile_columns, _, batch, _, rows, _, columns, _, terms, _ = tiles.blocks.astype(np.int64).T
+    loads = (mode != Mode.TABLE) * rows * -(-columns // tile_columns) + columns * -(-rows // tile_rows)
+    before = starts(batch * (loads * terms + rows * columns))
+    _, first, last = tiles.steps[tiles.steps[:, 0] == Step.CONTRACT].T[:3]
+    return int((before[last] - before[first]).sum())
+
+
+def _multiply_adds(program: Program) -> int:
+    tiles = program.schedule.tiles
+    return program.schedule.terms + (0 if tiles is None else int(tiles.products.sum()))
 
 
 @cache
@@ -73,13 +93,13 @@ def report(names: Sequence[str]) -> Iterator[str]:
         memory = kernel.memory()
         footprint, lanes = sum(memory.values()), memory["workspace"] // (8 * program.schedule.slots)
         least = {
-            "multiply-add": program.schedule.terms / adds,
+            "multiply-add": _multiply_adds(program) / adds,
             "load": row_traffic(program) / near,
             "memory": footprint / lanes / (8 * numbers_a_second(footprint)) + program.row_bytes / far,
         }
         speed, binding = median_rates({"": (kernel.marginals, rows)}, ROUNDS, SECONDS)[""], max(least, key=least.get)
         shares = " | ".join(f"{seconds * speed:.0%}" for seconds in least.values())
         yield (
-            f"| {name} | {program.schedule.terms:,} | {rounded(footprint / 1e6)} MB | {shares} "
+            f"| {name} | {_multiply_adds(program):,} | {rounded(footprint / 1e6)} MB | {shares} "
             f"| {binding}, **{least[binding] * speed:.0%}** |"
         )

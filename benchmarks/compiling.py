@@ -42,8 +42,12 @@ def _warm_up() -> None:
         acir.compile(corpus.strip(length, 3)).marginals()
 
 
-def _first_answer(name: str) -> tuple[int, float]:
-    """Edges and seconds. Then it answers all the reference cases, as one table."""
+def _edges(name: str) -> int:
+    return acir.compile(acir.load(corpus.path(name))).stats.edges
+
+
+def _first_answer(name: str) -> float:
+    """Return the seconds. Then it answers all the reference cases, as one table."""
     _warm_up()
     start = time.perf_counter()
     kernel = acir.compile(acir.load(corpus.path(name)))
@@ -52,7 +56,7 @@ def _first_answer(name: str) -> tuple[int, float]:
     posterior = kernel.marginals(rows)
     assert_allclose(posterior.array, expected, rtol=1e-9, atol=1e-300)
     assert_allclose(posterior.log_prob, logs, rtol=0, atol=1e-9)
-    return kernel.stats.edges, seconds
+    return seconds
 
 
 def sizes(names: Sequence[str]) -> Iterator[str]:
@@ -60,9 +64,12 @@ def sizes(names: Sequence[str]) -> Iterator[str]:
     yield "| Network | Edges | Ace's edges | Ratio | First answer | Peak memory |\n|---|--:|--:|--:|--:|--:|"
     ratios = []
     with tempfile.TemporaryDirectory() as cache:
-        isolated(cache, _first_answer, "asia")
+        for name in ("asia", "munin2"):  # These fill the cache with machine code.
+            isolated(cache, _first_answer, name)
+        shutil.rmtree(Path(cache, "plans"))
         for name in names:
-            (edges, seconds), peak = isolated(cache, _first_answer, name)
+            seconds, peak = isolated(cache, _first_answer, name)
+            edges, _ = isolated(cache, _edges, name)
             ratios += [edges / ACE[name]] if name in ACE else []
             beside = f"{ACE[name]:,} | {ratios[-1]:.2f}x" if name in ACE else "|"
             yield f"| {name} | {edges:,} | {beside} | {seconds:.2f} s | {peak / 1e6:,.0f} MB |"

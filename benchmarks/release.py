@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,11 +26,21 @@ ROUNDS = 15
 _ROOT = Path(__file__).parents[1]
 
 
-class _Side:
+class Run(NamedTuple):
+    """This is what a whole command took, and what it printed."""
+
+    seconds: float
+    peak: int
+    printed: str
+
+
+class Side:
     """One version of acir, with a cache of its own."""
 
     def __init__(self, source: Path, cache: Path) -> None:
+        self._cache = cache
         self._environment = {**os.environ, "PYTHONPATH": str(source), "ACIR_CACHE_DIR": str(cache)}
+        self._environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         command = [sys.executable, "-P", Path(__file__).with_name("release_worker.py")]
         self.worker = subprocess.Popen(command, env=self._environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
@@ -38,6 +49,17 @@ class _Side:
         pickle.dump(request, self.worker.stdin)
         self.worker.stdin.flush()
         return pickle.load(self.worker.stdout)
+
+    def stored(self, model: Any) -> Path:
+        """Write a model to a file that either version reads."""
+        path = self._cache.with_name(f"{self._cache.name}.acir")
+        acir.save(model, path)
+        return path
+
+    def without_plans(self, *arguments: object) -> Run:
+        """Run Python with these arguments, after the cache has lost its plans and kept its machine code."""
+        shutil.rmtree(self._cache / "plans", ignore_errors=True)
+        return Run(*self.ask("run", [sys.executable, "-P", *map(str, arguments)]))
 
     def command_rate(self, *arguments: object) -> float:
         """Return how many times a second a whole command would run."""
@@ -48,24 +70,24 @@ class _Side:
 
 
 @contextmanager
-def _sides() -> Iterator[tuple[_Side, _Side]]:
+def sides() -> Iterator[tuple[Side, Side]]:
     """Start the working tree and the release."""
     archive = subprocess.check_output(["git", "-C", _ROOT, "archive", RELEASE, "acir"])
     with tempfile.TemporaryDirectory() as name, tarfile.open(fileobj=io.BytesIO(archive)) as files:
         folder = Path(name)
         files.extractall(folder / "release", filter="data")
-        sides = _Side(_ROOT, folder / "cache"), _Side(folder / "release", folder / "release-cache")
-        with sides[0].worker, sides[1].worker:
-            yield sides
+        both = Side(_ROOT, folder / "cache"), Side(folder / "release", folder / "release-cache")
+        with both[0].worker, both[1].worker:
+            yield both
 
 
-def _ratio(sides: tuple[_Side, _Side], method: str, *arguments: object) -> float:
+def ratio(both: tuple[Side, Side], method: str, *arguments: object, rounds: int = ROUNDS) -> float:
     """Return the median of the ratios of the two sides' rates, which take turns at going first."""
     ratios = []
-    for turn in range(ROUNDS + 1):
-        order = sides if turn % 2 else sides[::-1]
+    for turn in range(rounds + 1):
+        order = both if turn % 2 else both[::-1]
         rates = {side: getattr(side, method)(*arguments) for side in order}
-        ratios.append(rates[sides[0]] / rates[sides[1]])
+        ratios.append(rates[both[0]] / rates[both[1]])
     return statistics.median(ratios[1:])
 
 
@@ -74,19 +96,20 @@ def report(names: Sequence[str]) -> Iterator[str]:
     yield "| Network | Batch | One case | Whole command |"
     yield "|---|--:|--:|--:|"
     ratios = []
-    with _sides() as sides:
+    with sides() as both:
         for name in names:
             path = corpus.path(name)
             network = acir.load(path)
             rows = corpus.batch(acir.compile(network), network)
-            (edges, posteriors), (old_edges, old_posteriors) = (side.ask("prepare", path, rows) for side in sides)
+            posteriors, old_posteriors = (side.ask("prepare", path, rows) for side in both)
+            edges, old_edges = (side.ask("edges") for side in both)
             if edges != old_edges or not np.allclose(posteriors, old_posteriors, rtol=1e-12, atol=0):
                 raise SystemExit(f"{name}: the release has other edges or other answers")
             ratios.append(
                 [
-                    _ratio(sides, "ask", "batch_rate"),
-                    _ratio(sides, "ask", "case_rate"),
-                    _ratio(sides, "command_rate", "query", path, "--json"),
+                    ratio(both, "ask", "batch_rate"),
+                    ratio(both, "ask", "case_rate"),
+                    ratio(both, "command_rate", "query", path, "--json"),
                 ]
             )
             yield _row(name, ratios[-1])

@@ -1,44 +1,83 @@
 """A script that times whichever acir it imports, through the public API. Requests and replies are pickled."""
 
+import os
 import pickle
+import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-
-import acir
 
 SECONDS = 0.1
 
 
 class Worker:
-    """Holds one network's kernel, and its rows."""
+    """Holds one model's kernel, and its rows."""
 
-    def prepare(self, path: Path, rows: np.ndarray) -> tuple[int, np.ndarray]:
-        """Compile a network, and return its edges and the posteriors of some rows."""
+    def prepare(self, path: Path, rows: np.ndarray) -> np.ndarray:
+        """Compile a network, and return the posteriors of some rows."""
+        import acir
+
         self._kernel = acir.compile(acir.load(path), threads=1)
         self._rows = rows
         first_row = zip(self._kernel.variables, rows[0], strict=True)
         self._case = {variable.name: variable.states[code] for variable, code in first_row if code >= 0}
-        return self._kernel.stats.edges, self._kernel.marginals(rows[:100]).array
+        return self._kernel.marginals(rows[:100]).array
+
+    def edges(self) -> int:
+        """Return the edges of that network's circuit."""
+        return self._kernel.stats.edges
+
+    def prepare_job(self, path: Path, job: str, rows: np.ndarray, observable: list[str] | None = None) -> np.ndarray:
+        """Set up a query or five steps of EM on any model, and return numbers to check it by."""
+        import acir
+
+        model = acir.load(path)
+        kernel = acir.compile(model, threads=1, observable=observable)
+        self._job = {
+            "log_prob": lambda: kernel.log_prob(rows),
+            "marginals": lambda: kernel.marginals(rows).array,
+            "em": lambda: acir.learn.parameters(model, rows, iterations=5, pseudocount=0, threads=1).emissions,
+        }[job]
+        return self._job()
+
+    def job_rate(self) -> float:
+        """Return the calls a second of that job."""
+        return _rate(self._job)
+
+    def run(self, command: list[str]) -> tuple[float, int, str]:
+        """Return a command's seconds, its peak memory and its output.
+
+        A child's peak starts from its parent's size, which is why this process imports acir only when it must.
+        """
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL, text=True) as child:
+            printed = child.stdout.read()
+            _, status, usage = os.wait4(child.pid, 0)
+            child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            raise SystemExit(f"{command} failed")
+        return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), printed
 
     def batch_rate(self) -> float:
         """Return the calls a second for all the rows."""
-        return self._rate(self._rows)
+        return _rate(lambda: self._kernel.marginals(self._rows))
 
     def case_rate(self) -> float:
         """Return the calls a second for one dict."""
-        return self._rate(self._case)
+        return _rate(lambda: self._kernel.marginals(self._case))
 
-    def _rate(self, evidence: object) -> float:
-        self._kernel.marginals(evidence)
-        calls = 0
-        start = time.perf_counter()
-        while time.perf_counter() - start < SECONDS:
-            self._kernel.marginals(evidence)
-            calls += 1
-        return calls / (time.perf_counter() - start)
+
+def _rate(job: Callable[[], object]) -> float:
+    job()
+    calls = 0
+    start = time.perf_counter()
+    while time.perf_counter() - start < SECONDS:
+        job()
+        calls += 1
+    return calls / (time.perf_counter() - start)
 
 
 if __name__ == "__main__":
