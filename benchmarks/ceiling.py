@@ -10,7 +10,7 @@ from acir.backends.cpu import jit
 from acir.codegen.program import Program
 from acir.inference.build import Request
 from acir.ir.kernel import Builder, Primitive, Type
-from acir.lowering.tiles.tables import Mode, Step
+from acir.lowering.tiles.tables import WITH_BLOCKS, Mode
 from acir.queries.marginals import MARGINALS
 from acir.support.arrays import starts
 from benchmarks import corpus
@@ -45,7 +45,7 @@ def _tile_traffic(program: Program) -> int:
     mode, tile_rows, tile_columns, _, batch, _, rows, _, columns, _, terms, _ = tiles.blocks.astype(np.int64).T
     loads = (mode != Mode.TABLE) * rows * -(-columns // tile_columns) + columns * -(-rows // tile_rows)
     before = starts(batch * (loads * terms + rows * columns))
-    _, first, last = tiles.steps[tiles.steps[:, 0] == Step.CONTRACT].T[:3]
+    _, first, last = tiles.steps[np.isin(tiles.steps[:, 0], WITH_BLOCKS)].T[:3]
     return int((before[last] - before[first]).sum())
 
 

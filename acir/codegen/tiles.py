@@ -30,6 +30,10 @@ _NARROW_COLUMNS = 2
 """Where the mapping takes the wide blocks itself, the others repay few shapes."""
 
 
+Totals = list[list[list[Local]]]
+"""A tile has a variable for each of its rows and columns, with a local for each part of the number."""
+
+
 class OffsetList(NamedTuple):
     """These are some rows of the table of offsets."""
 
@@ -45,6 +49,7 @@ class OffsetList(NamedTuple):
 class TiledStep(NamedTuple):
     """These are the fields of a contraction's step. The last three are where its operands and its result start."""
 
+    adds: Value
     first_block: Value
     last_block: Value
     tiles: Value
@@ -117,8 +122,8 @@ class TileCode:
         if query.sums_rows:
             cases[Step.ROW_SHARE] = partial(once, partial(self._writer.share_row, first, target))
         if query.has_sums and query.has_maxima:
-            cases[Step.MAXIMISE] = partial(contract, TiledStep(*fields), True)
-        default = partial(contract, TiledStep(*fields), not query.has_sums)
+            cases[Step.MAXIMISE] = partial(contract, TiledStep(kind.equals(Step.ADD_TO), *fields), True)
+        default = partial(contract, TiledStep(kind.equals(Step.ADD_TO), *fields), not query.has_sums)
         code.switch(kind, {int(key): write for key, write in cases.items()}, default)
 
     def block(self, number: Value) -> Block:
@@ -158,7 +163,7 @@ class TileCode:
             column = code.local(columns.first)
             with code.repeat_while(lambda: code.get(column) < last_column):
                 width = smaller(code, last_column - code.get(column), tile_columns)
-                write = partial(self._tiles_of_shape, block, origin, row, column, last_column, maximising)
+                write = partial(self._tiles_of_shape, step.adds, block, origin, row, column, last_column, maximising)
                 shapes = itertools.product(modes, range(1, most_rows + 1), range(1, most_columns + 1))
                 cases = {int(key(*shape)): partial(write, *shape) for shape in shapes}  # type: ignore[arg-type]
                 code.switch(key(block.mode, height, width), cases, cases.pop(0))  # type: ignore[arg-type]
@@ -173,6 +178,7 @@ class TileCode:
 
     def _tiles_of_shape(
         self,
+        adds: Value,
         block: Block,
         origin: list[Value],
         row: Value,
@@ -188,13 +194,16 @@ class TileCode:
         lefts = [origin[LEFT] + self.offset(row + down, LEFT) for down in range(height)]
         results = [origin[RESULT] + self.offset(row + down, RESULT) for down in range(height)]
 
+        may_add = not maximising and mode is not Mode.SUM_ROWS and not self._writer.query.descends
+
         def run(only_term: tuple[Value, Value] | None) -> None:
             with code.repeat_while(lambda: code.get(column) + (width - 1) < last_column):
                 first = code.get(column)
                 rights = [origin[RIGHT] + self.offset(first + across, RIGHT) for across in range(width)]
                 own_lefts = [left + self.offset(first, LEFT) for left in lefts] if width == 1 else lefts
                 if only_term is None:
-                    totals = self._totals(block.terms, own_lefts, rights, mode, maximising)
+                    start = partial(self._earlier_totals, adds, results, first) if may_add else None
+                    totals = self._totals(block.terms, own_lefts, rights, mode, maximising, start)
                 else:
                     factors = self._factors(*only_term, own_lefts, rights, mode)
                     totals = [[self._numbers.accumulate(None, *pair, maximising) for pair in own] for own in factors]
@@ -208,7 +217,7 @@ class TileCode:
 
         # Multiplying entry by entry is common, and a loop over its one term would take as long as the product.
         if height == 1 and mode is Mode.SLOTS and self._numbers.parts == 1:
-            code.switch(block.terms.length, {1: with_one_term}, partial(run, None))
+            code.switch(code.select(adds, 0, block.terms.length), {1: with_one_term}, partial(run, None))
         else:
             run(None)
 
@@ -220,17 +229,34 @@ class TileCode:
                 self._writer.store(result, total, beyond)
 
     def _totals(
-        self, terms: OffsetList, lefts: list[Value], rights: list[Value], mode: Mode, maximising: bool
+        self,
+        terms: OffsetList,
+        lefts: list[Value],
+        rights: list[Value],
+        mode: Mode,
+        maximising: bool,
+        start: Callable[[Totals], None] | None,
     ) -> list[list[Number]]:
         writer = self._writer
         zero = self._numbers.constant(0.0)
         totals = [[writer.variable(zero, varying=True) for _ in rights] for _ in lefts]
+        if start is not None:
+            start(totals)
         with self._code.loop(terms.first, terms.last) as term:
             factors = self._factors(self.offset(term, LEFT), self.offset(term, RIGHT), lefts, rights, mode)
             for own, pairs in zip(totals, factors, strict=True):
                 for total, pair in zip(own, pairs, strict=True):
                     writer.set(total, self._numbers.accumulate(writer.get(total), *pair, maximising))
         return [[writer.get(total) for total in own] for own in totals]
+
+    def _earlier_totals(self, adds: Value, results: list[Value], first_column: Value, totals: Totals) -> None:
+        """Start a tile from what its results hold, if its step `adds` to them."""
+        with self._code.when(adds):
+            for result, own in zip(results, totals, strict=True):
+                for across, total in enumerate(own):
+                    self._writer.set(
+                        total, self._writer.load(result, beyond=self.offset(first_column + across, RESULT))
+                    )
 
     def _factors(
         self, left_offset: Value, right_offset: Value, lefts: list[Value], rights: list[Value], mode: Mode

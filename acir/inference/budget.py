@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from acir.errors import TooLarge
 from acir.ir import Network, Plan, TensorProgram
+from acir.ir.tensor.storage import peak_entries
 from acir.lowering.to_tensors import program_of_plan
 from acir.lowering.writeout import count_edges
 from acir.passes.tensor.partition import may_tile
-from acir.passes.tensor.recompute import peak_entries
 from acir.queries.base import Query
 from acir.queries.log_prob import LOG_PROB
 from acir.queries.marginals import MARGINALS

@@ -52,6 +52,10 @@ class Build:
         """Return the build after one more step, which has given this IR."""
         return replace(self, ir=ir, record=(*self.record, (name, size or size_of(ir))))
 
+    def then_if_new(self, name: str, ir: Any) -> "Build":
+        """Do the same for a step that may have returned the IR as it was, and is then left out of the record."""
+        return self if ir is self.ir else self.then(name, ir)
+
     def through(self, passes: PassManager, run: Callable[[PassManager, Any], Any] = PassManager.run) -> "Build":
         """Return the build after some passes, each of which is recorded.
 

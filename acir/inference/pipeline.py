@@ -17,6 +17,7 @@ from acir.lowering.tiles.phases import with_own_nodes
 from acir.lowering.tiles.scheduling import schedule_program, tiling_for
 from acir.passes import Layerize, PassManager, SplitProducts, SplitSums
 from acir.passes.tensor.recompute import recompute
+from acir.passes.tensor.slice_large import slice_large
 from acir.passes.tensor.split_long_sums import split_long_sums
 from acir.queries.base import Query
 from acir.runtime.executable import ProgramExecutable
@@ -116,13 +117,15 @@ def _transform(request: Request, machine: Machine, build: Build) -> Build:
     query = request.query
     if not query.takes_tiles:
         return build.then(f"transform for {query.name}", TensorProgram.of(_transformed(request, build.circuit)))
-    forward = len(build.ir.ops)
-    build = build.then(f"transform for {query.name}", query.transform_tensors(build.ir, request.targets))
-    if not build.has_tiles:
-        return build
+    name = f"transform for {query.name}"
+    if not build.has_tiles or query.descends:  # A descent reads every tensor, so each is kept whole.
+        return build.then(name, query.transform_tensors(build.ir, request.targets))
     cached_entries = machine.scheduling.cache_bytes / (8 * tiling_for(build.ir, machine.scheduling).lanes)
+    build = build.then_if_new("slice large tensors", slice_large(build.ir, cached_entries / 3))
+    forward = len(build.ir.ops)
+    build = build.then(name, query.transform_tensors(build.ir, request.targets))
     program = recompute(build.ir, forward, machine.budget.most_entries(build.ir), cached_entries)
-    return build if program is build.ir else build.then("recompute", program)
+    return build.then_if_new("recompute", program)
 
 
 def _transformed(request: Request, whole: Circuit) -> Circuit:

@@ -130,7 +130,7 @@ class _Regions:
                 operands.append(self._region(operand))
             else:
                 operands.append(rewriter.number[operand])
-        rewriter.number[number] = rewriter.add(replace(op, left=operands[0], right=operands[1], live=None))
+        rewriter.number[number] = rewriter.add(replace(op, left=operands[0], right=operands[1]))
 
     def _region(self, tensor: int) -> int:
         """Make a tensor's nodes outputs of the circuit, and return the region that stands for them."""

@@ -20,7 +20,7 @@ _HEIGHTS = (2, 4, 8)
 def along_columns(numbers: type[NumberFormat], maximising: bool) -> Function:
     """Return a function of `slots`, `scalars`, `offsets`, `blocks`, a block's number and where its tensors start.
 
-    The function returns whether the row must be computed again.
+    Its last argument is 1 to add to the results. It returns whether the row must be computed again.
     """
     return _Columns(numbers, maximising).write()
 
@@ -37,6 +37,7 @@ class _Columns:
         self._offsets = code.buffer("offsets", Type.INT32)
         self._block = Block.read(code, code.buffer("blocks", Type.INT32), code.argument("block"))
         self._starts = [code.argument(name) for name in ("left", "right", "result")]
+        self._adds = code.argument("adds")
 
     def write(self) -> Function:
         code = self._code
@@ -73,6 +74,12 @@ class _Columns:
         lefts = [self._origin[LEFT] + self._offset(row, LEFT) for row in rows]
         zero = self._numbers.constant(0.0)
         totals = [[code.local(part, part.type, varying=True) for part in zero] for _ in rows]
+        places = [self._offset(row, RESULT) for row in rows]
+        starts, first, _ = self._results
+        with code.when(self._adds > 0):
+            for place, total in zip(places, totals, strict=True):
+                for index, local in enumerate(total):
+                    code.set(local, code.gather(self._slots, starts, place * len(total) + index))
 
         def add_terms(is_run: bool) -> None:
             in_mode = partial(self._add_terms, lefts, totals, is_run)
@@ -81,8 +88,6 @@ class _Columns:
         self._by_layout(self._rights[2], add_terms)
         with self._numbers.checked_together():
             numbers = [self._numbers.normalise_for_store(tuple(map(code.get, total))) for total in totals]
-        places = [self._offset(row, RESULT) for row in rows]
-        starts, first, _ = self._results
 
         def store(is_run: bool) -> None:
             for place, number in zip(places, numbers, strict=True):

@@ -172,7 +172,16 @@ class Vectors(KernelWriter):
 
             def in_columns() -> None:
                 function = along_columns(type(numbers), maximising)
-                flag = code.call(function, self.slots, self.scalars, tiles.offsets, tiles.blocks, number, *step[-3:])
+                flag = code.call(
+                    function,
+                    self.slots,
+                    self.scalars,
+                    tiles.offsets,
+                    tiles.blocks,
+                    number,
+                    *step[-3:],
+                    step.adds.convert(Type.INT64),
+                )
                 assert flag is not None
                 if isinstance(numbers, Plain):  # No other format that runs tiles flags a row.
                     numbers.flag_unless(flag.equals(0))

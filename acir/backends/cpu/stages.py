@@ -11,7 +11,7 @@ import numpy as np
 from acir.backends.cpu.launching import CHUNK_COST
 from acir.backends.cpu.mapping import vector_steps
 from acir.lowering.schedule import Schedule
-from acir.lowering.tiles.tables import Step
+from acir.lowering.tiles.tables import WITH_BLOCKS
 from acir.support.arrays import Ints
 
 SHARE_COST = 100_000
@@ -27,7 +27,7 @@ def stages_of(schedule: Schedule, lanes: int, threads: int) -> list[Ints]:
     kinds, first_blocks, last_blocks = steps.T[:3]
     for_threads = np.minimum(costs // SHARE_COST, _SHARES_A_THREAD * threads if threads > 1 else 1)
     shares = np.minimum(np.maximum(for_threads, costs // CHUNK_COST), last_blocks - first_blocks)
-    shares = np.where(np.isin(kinds, [Step.CONTRACT, Step.MAXIMISE]), np.maximum(shares, 1), 1)
+    shares = np.where(np.isin(kinds, WITH_BLOCKS), np.maximum(shares, 1), 1)
     is_wide = np.concatenate([[False], shares > 1, [False]])  # With the opening tasks and the closing ones.
     chunks = np.cumsum(np.concatenate([[0], costs, [0]])) // CHUNK_COST
     cuts = np.flatnonzero(is_wide[1:] | is_wide[:-1] | (chunks[1:] > chunks[:-1]))

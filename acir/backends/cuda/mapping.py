@@ -29,7 +29,7 @@ from acir.codegen.tiles import OffsetList, TiledStep, last_at_most, smaller
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
 from acir.lowering.schedule import Schedule
-from acir.lowering.tiles.tables import Step, Tiling
+from acir.lowering.tiles.tables import WITH_BLOCKS, Step, Tiling
 from acir.support.arrays import Ints
 
 BLOCK_THREADS = 256
@@ -55,7 +55,7 @@ def step_widths(program: Program) -> Ints:
     widths = np.diff(program.schedule.layer_starts)
     if program.tiling is not None:
         kinds, _, _, counts = _steps(program.schedule).T[:4]
-        is_tiled = np.isin(kinds, [Step.CONTRACT, Step.MAXIMISE])
+        is_tiled = np.isin(kinds, WITH_BLOCKS)
         widths = np.where(is_tiled, counts.astype(np.int64) * _VALUES_A_TILE, np.where(kinds == Step.SPARSE, counts, 1))
     return np.maximum([len(program.inputs), *widths.tolist(), closing], 1)
 

@@ -80,7 +80,8 @@ class Contraction:
     """Multiply two tensors entry by entry, except along `merged`, and sum over the axes that are not `kept`.
 
     One that `maximises` takes the largest product in place of the sum. One that is `tiled` is not written out.
-    Until the others are, `live` may flag the only entries that are not always zero and that the result depends on.
+    `live` may flag the only entries that are not always zero and that the result depends on. A tiled one may be
+    computed slice by slice, along the axes in `sliced` (`acir.ir.tensor.storage`).
     """
 
     left: int
@@ -91,6 +92,7 @@ class Contraction:
     maximises: bool = False
     tiled: bool = False
     live: Flags | None = field(default=None, compare=False)
+    sliced: Axes = ()
 
     @property
     def axes(self) -> Axes:

@@ -91,6 +91,7 @@ class SumRows(_ByOperands):
     operands: tuple[int, int, int]
     axes: Axes
     summed: Axes
+    sliced: Axes = ()
 
 
 TensorOp = TableLeaf | Indicators | Contraction | Add | Region | Scale | ScaleRatio | RowShare | SumRows

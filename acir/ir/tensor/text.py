@@ -122,7 +122,7 @@ def _(op: Contraction, program: TensorProgram) -> list[str]:
     live = "" if op.live is None else (op.live.astype(np.uint8) + ord("0")).tobytes().decode()
     flags = ["max" * op.maximises, "tiled" * op.tiled]
     clauses = [_clause("sum", _axes(op.summed)), _clause("merge", merged), *flags, _clause("live", live)]
-    return ["contract", references(op.operands), *clauses]
+    return ["contract", references(op.operands), *clauses, _clause("slice", _axes(op.sliced))]
 
 
 @_spelling.register
@@ -143,7 +143,7 @@ def _(op: ScaleRatio, program: TensorProgram) -> list[str]:
 
 @_spelling.register
 def _(op: SumRows, program: TensorProgram) -> list[str]:
-    return ["sum_rows", references(op.operands), _clause("sum", _axes(op.summed))]
+    return ["sum_rows", references(op.operands), _clause("sum", _axes(op.summed)), _clause("slice", _axes(op.sliced))]
 
 
 def _axes(axes: Axes) -> str:
@@ -281,6 +281,9 @@ class _Words:
     def clause(self, name: str) -> list[str]:
         return self._clauses.pop(name, [])
 
+    def axes_in(self, name: str) -> Axes:
+        return self.reader.axes(self.clause(name))
+
     def flag(self, name: str) -> bool:
         is_set = name in self.arguments
         if is_set:
@@ -308,7 +311,7 @@ class _Words:
 def _read_table(words: _Words, has_parameters: bool) -> TableLeaf:
     values = words.array("values", list(map(read_number, words.arguments)))
     indices = words.array("indices", list(map(_integer, words.clause("indices")))) if has_parameters else None
-    selects = words.reader.axes(words.clause("selects"))
+    selects = words.axes_in("selects")
     if len(selects) > 1:
         raise ModelError("a table selects by one axis at most.")
     return TableLeaf(words.axes, values, selects[0] if selects else None, indices)
@@ -338,8 +341,8 @@ def _read_contraction(words: _Words) -> Contraction:
     if digits.strip("01"):
         raise ModelError("`live` takes a 0 or a 1 for each entry.")
     live = words.array("live flags", [digit == "1" for digit in digits]) if digits else None
-    summed = words.reader.axes(words.clause("sum"))
-    return Contraction(left, right, words.axes, summed, tuple(merged), maximises, tiled, live)
+    summed = words.axes_in("sum")
+    return Contraction(left, right, words.axes, summed, tuple(merged), maximises, tiled, live, words.axes_in("slice"))
 
 
 def _read_region(words: _Words) -> Region:
@@ -362,7 +365,7 @@ _READERS: dict[str, Callable[[_Words], TensorOp]] = {
     "scale": lambda words: Scale(words.operands(1)),
     "scale_ratio": _read_ratio,
     "row_share": lambda words: RowShare(words.operands(1)),
-    "sum_rows": lambda words: SumRows(words.operands(3), words.axes, words.reader.axes(words.clause("sum"))),
+    "sum_rows": lambda words: SumRows(words.operands(3), words.axes, words.axes_in("sum"), words.axes_in("slice")),
 }
 
 

@@ -219,6 +219,10 @@ def _summing_faults(program: TensorProgram, op: Contraction | SumRows) -> Iterat
         yield f"neither keeps nor sums a{axis}, which an operand has"
     for axis in set(op.summed) - given:
         yield f"sums a{axis}, which neither operand has"
+    if len(set(op.sliced).intersection(op.axes + op.summed)) < len(op.sliced):
+        yield "is sliced along an axis that it neither keeps nor sums, or twice along one"
+    if op.sliced and isinstance(op, Contraction) and (op.maximises or not op.tiled):
+        yield "is sliced, which only a tiled sum can be"
 
 
 def _port_faults(program: TensorProgram) -> Iterator[Fault]:

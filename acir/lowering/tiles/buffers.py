@@ -52,9 +52,15 @@ def strides_of(axes: Axes, sizes: Sequence[int], padded: bool = False) -> dict[i
     return strides
 
 
+def sides_of_slice(op: Contraction | SumRows, left: Axes, right: Axes) -> Sides:
+    """Return a contraction's sides, for operands with these axes, without the axes that its loop runs over."""
+    kept, summed = (tuple(axis for axis in axes if axis not in op.sliced) for axes in (op.axes, op.summed))
+    return Sides.of(left, right, kept, summed)
+
+
 def ordered_sides(program: TensorProgram, op: Contraction | SumRows, left: Placement, right: Placement) -> Sides:
     """Return a contraction's sides, each with those axes last that have short strides in a large operand."""
-    sides = Sides.of(tuple(left.strides), tuple(right.strides), op.axes, op.summed)
+    sides = sides_of_slice(op, tuple(left.strides), tuple(right.strides))
     smaller, larger = sorted((left, right), key=lambda placement: program.size(tuple(placement.strides)))
     stride = smaller.strides | larger.strides
     if program.size(tuple(smaller.strides)) > _CACHED_ENTRIES:

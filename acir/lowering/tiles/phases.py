@@ -11,6 +11,7 @@ import numpy as np
 from acir.ir import Circuit, Op, TensorProgram
 from acir.ir.circuit.graph import ADD
 from acir.ir.tensor.program import ZERO, Region
+from acir.ir.tensor.storage import Storage
 from acir.support.arrays import Ints
 from acir.support.native import native
 
@@ -44,8 +45,9 @@ def phases_of(program: TensorProgram) -> Ints:
         if isinstance(op, Region):
             latest[circuit.outputs[op.outputs[op.outputs != ZERO]]] = number
     phases = np.zeros(len(circuit), np.int32)
+    loop_of = Storage(program).loop_of
     nodes, ports = _ports(program, circuit)
-    phases[nodes] = np.array(program.ports, np.int32)[ports] + 1
+    phases[nodes] = np.array([loop_of[port].stop for port in program.ports], np.int32)[ports]
     _assign(circuit.offsets, circuit.children, latest, never, phases)
     return phases
 

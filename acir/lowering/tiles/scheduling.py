@@ -13,13 +13,13 @@ from acir.ir import TensorProgram
 from acir.ir.analysis.patterns import Pattern
 from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
 from acir.ir.tensor.program import ZERO, Region, Scale, SumRows
+from acir.ir.tensor.storage import Storage, sliced_axes
 from acir.lowering.schedule import FIRST_INDICATOR, ONE, Reuse, Schedule, Scheduling, schedule
 from acir.lowering.tiles.blocks import dense_loops
 from acir.lowering.tiles.buffers import Placement, allocate, ordered_sides, strides_of
 from acir.lowering.tiles.phases import phases_of
 from acir.lowering.tiles.steps import StepWriter, oriented
 from acir.lowering.tiles.tables import Tiling
-from acir.passes.tensor.recompute import stored_entries
 from acir.support.arrays import Flags, Ints, spans
 
 MOST_SLOTS = 2**31 - 1
@@ -48,6 +48,11 @@ class _Buffers:
         self._scalars = [sparse.scalars]
         self._scalar_count = len(sparse.scalars)
         self._parameters = [sparse.parameters]
+        self._storage = Storage(program)
+        self._sliced_along = [set(sliced_axes(op)) for op in program.ops]
+        for op in program.ops:
+            for operand in op.operands:
+                self._sliced_along[operand].update(sliced_axes(op))
         self._scaled = {op.operands[0] for op in program.ops if isinstance(op, Scale)}
         """A scale is found from a range of slots, which must have no gaps."""
         self._placements: list[Placement] = []
@@ -86,7 +91,7 @@ class _Buffers:
         operands = sparse.operands.copy()
         operands[is_slot] = moved[slots]
 
-        writer = StepWriter(program, self._placements, self._tiling, descends=not self._reuses)
+        writer = StepWriter(program, self._storage, self._placements, self._tiling, descends=not self._reuses)
         return replace(
             sparse,
             operands=operands,
@@ -110,7 +115,10 @@ class _Buffers:
             left, right = oriented(program, self._placements, op, self._tiling)
             sides = ordered_sides(program, op, self._placements[left], self._placements[right])
             batch, rows, columns = dense_loops(sides.batch, sides.rows, sides.columns, program.sizes.__getitem__)
-            return Placement(strides_of(batch + rows + columns, program.sizes, padded=number not in self._scaled))
+            # Each slice that a loop writes or reads should lie in one piece.
+            slices = tuple(axis for axis in self._storage.axes(number) if axis in self._sliced_along[number])
+            axes = tuple(dict.fromkeys(slices + batch + rows + columns))
+            return Placement(strides_of(axes, program.sizes, padded=number not in self._scaled))
         strides = strides_of(op.axes, program.sizes)
         if isinstance(op, Indicators):
             return Placement(strides, FIRST_INDICATOR + int(program.state_offsets[op.variable]))
@@ -137,13 +145,9 @@ class _Buffers:
         Return the slot after the last region if no slot is reused, and the number of slots.
         """
         program = self._program
-        entries = np.where(stored_entries(program), [each.extent(program.sizes) for each in self._placements], 0)
+        entries = np.where(self._storage.entries(), [each.extent(program.sizes) for each in self._placements], 0)
         entries[-1] = 0
-        born = 2 * np.arange(len(entries)) + 1
-        last_read = born.copy()
-        for number, op in enumerate(program.ops):
-            if not isinstance(op, Region):
-                last_read[list(op.operands)] = 2 * number + 1
+        born, last_read = (2 * ops + 1 for ops in self._storage.lifetimes(with_regions=False))
         is_tensor = owners != _NO_TENSOR
         np.minimum.at(born, owners[is_tensor], times[is_tensor].astype(np.int64))
         np.maximum.at(last_read, owners[is_tensor], times[is_tensor].astype(np.int64))

@@ -4,6 +4,7 @@ Steps are written last to first, so that each knows which of its entries are rea
 set to zero, since its slot may still hold another tensor's number.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ from acir.ir.analysis.patterns import Pattern, Patterns, either
 from acir.ir.tensor.plan import Axes, Contraction
 from acir.ir.tensor.program import ZERO, Region, RowShare, Scale, ScaleRatio, SumRows
 from acir.ir.tensor.sides import Sides, ungrouped
+from acir.ir.tensor.storage import Storage, sliced_axes
 from acir.lowering.tiles.blocks import Blocks, Cover, Loops, Masks, Shape
-from acir.lowering.tiles.buffers import Placement, ordered_sides
+from acir.lowering.tiles.buffers import Placement, ordered_sides, sides_of_slice
 from acir.lowering.tiles.tables import DESCENT_FIELDS, STEP_FIELDS, Mode, Step, Tiles, Tiling
 
 _LEAST_SKIPPED = 200
@@ -42,7 +44,7 @@ def oriented(
         return (first, second) if placements[first].in_scalars else (second, first)
     if isinstance(op, SumRows) and op.axes:
         return (first, second) if op.axes[-1] in program.ops[first].axes else (second, first)
-    sides = Sides.of(program.ops[first].axes, program.ops[second].axes, op.axes, op.summed)
+    sides = sides_of_slice(op, program.ops[first].axes, program.ops[second].axes)
     has_more_rows = program.size(sides.rows) > program.size(sides.columns)
     return (second, first) if has_more_rows == (tiling.columns > 1) else (first, second)
 
@@ -50,7 +52,10 @@ def oriented(
 class StepWriter:
     """For a query that `descends`, every entry counts as read, since the descent looks at all the terms of a sum."""
 
-    def __init__(self, program: TensorProgram, placements: Sequence[Placement], tiling: Tiling, descends: bool) -> None:
+    def __init__(
+        self, program: TensorProgram, storage: Storage, placements: Sequence[Placement], tiling: Tiling, descends: bool
+    ) -> None:
+        self._storage = storage
         self._program = program
         self._placements = placements
         self._tiling = tiling
@@ -65,7 +70,8 @@ class StepWriter:
         program = self._program
         self._read = dict(ports)
         self._live = self._patterns.live(ports)
-        written = [step for step in map(self._step, reversed(range(len(program.ops) - 1))) if step is not None][::-1]
+        loops = dict.fromkeys(reversed(self._storage.loop_of[:-1]))
+        written = [step for steps in reversed(list(map(self._steps, loops))) for step in steps]
         scales = self._scales(program.scales, len(program.scales))
         blocks, offsets = self._blocks.tables()
         return Tiles(
@@ -79,6 +85,32 @@ class StepWriter:
             descents=np.array(sorted(self._descents), np.int32).reshape(-1, DESCENT_FIELDS),
             first_tiled_slot=first_tiled_slot,
         )
+
+    def _steps(self, loop: range) -> list[_Written]:
+        """Return the steps of one op, or those of a loop for each of its slices in turn."""
+        program = self._program
+        steps = [step for step in map(self._step, reversed(loop)) if step is not None][::-1]
+        axes = sliced_axes(program.ops[loop.start])
+        if not axes:
+            return steps
+        indices = itertools.product(*map(range, program.shape(axes)))
+        return [self._for_slice(step, loop, dict(zip(axes, index, strict=True))) for index in indices for step in steps]
+
+    def _for_slice(self, step: _Written, loop: range, index: dict[int, int]) -> _Written:
+        """Move a step to one slice of its tensors. If it sums over the slices, it adds to the earlier ones."""
+        op = self._program.ops[step.phase]
+        assert isinstance(op, Contraction | SumRows)
+        _, first, last, tiles, *_ = step.record
+        placements = self._placements_of(step.phase, op)[1]
+        firsts = [each.first + sum(each.strides.get(axis, 0) * index[axis] for axis in index) for each in placements]
+        adds = isinstance(op, Contraction) and any(index[axis] for axis in index if axis in op.summed)
+        return _Written(loop[-1], (Step.ADD_TO if adds else Step.CONTRACT, first, last, tiles, *firsts), step.products)
+
+    def _placements_of(self, number: int, op: Contraction | SumRows) -> tuple[tuple[int, int], list[Placement]]:
+        """Return a contraction's left and right operand, and the placements of those and of its result."""
+        left, right = oriented(self._program, self._placements, op, self._tiling)
+        result = op.operands[2] if isinstance(op, SumRows) else number
+        return (left, right), [self._placements[tensor] for tensor in (left, right, result)]
 
     def _step(self, number: int) -> _Written | None:
         op = self._program.ops[number]
@@ -124,9 +156,7 @@ class StepWriter:
 
     def _contraction(self, number: int, op: Contraction | SumRows) -> _Written | None:
         program = self._program
-        left, right = oriented(program, self._placements, op, self._tiling)
-        result = op.operands[2] if isinstance(op, SumRows) else number
-        placements = [self._placements[tensor] for tensor in (left, right, result)]
+        (left, right), placements = self._placements_of(number, op)
         sides = ordered_sides(program, op, placements[0], placements[1])
         mode = Mode.SUM_ROWS if isinstance(op, SumRows) else Mode.TABLE if placements[0].in_scalars else Mode.SLOTS
         shape = Shape(mode, *(_loops(side, program.sizes, placements) for side in sides))
@@ -149,7 +179,7 @@ class StepWriter:
     ) -> Cover:
         patterns = self._patterns
         live = self._live
-        is_dense = live[left] is None and live[right] is None and live[number] is None
+        is_dense = op.sliced or (live[left] is None and live[right] is None and live[number] is None)
         if is_dense or self._program.size(op.axes + op.summed) < _LEAST_SKIPPED or not patterns.is_followed(op):
             return self._blocks.dense(shape)
         masks = Masks(

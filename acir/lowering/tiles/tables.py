@@ -32,6 +32,10 @@ class Step(enum.IntEnum):
     SCALE = 3  # The range is of the slots whose scale is the result.
     SCALE_RATIO = 4  # The range is of offsets, which hold (a scale's slot, its power).
     ROW_SHARE = 5  # The range is the slot of the root.
+    ADD_TO = 6  # This contracts too, but adds to what the result holds.
+
+
+WITH_BLOCKS = Step.CONTRACT, Step.MAXIMISE, Step.ADD_TO
 
 
 class Mode(enum.IntEnum):

@@ -102,9 +102,11 @@ class _Backward:
             axes = self._ops[operand].axes
             summed = tuple(axis for axis in dict.fromkeys(op.kept + self._ops[other].axes) if axis not in axes)
             if isinstance(self._ops[operand], TableLeaf):
-                self._add(SumRows((adjoint, other, operand), axes, summed))
+                self._add(SumRows((adjoint, other, operand), axes, summed, op.sliced))
             else:
-                self._adjoints[operand].append(self._add(Contraction(other, adjoint, axes, summed, tiled=True)))
+                self._adjoints[operand].append(
+                    self._add(Contraction(other, adjoint, axes, summed, tiled=True, sliced=op.sliced))
+                )
 
     def _adjoint_from_region(self, number: int) -> int:
         axes = self._ops[number].axes

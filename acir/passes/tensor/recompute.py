@@ -8,15 +8,13 @@ The same pays for speed where a block of rows outgrows the cache, since a produc
 """
 
 import math
+from dataclasses import replace
 
-import numpy as np
-
-from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
+from acir.ir.tensor.plan import Contraction
 from acir.ir.tensor.program import Rewriter, SumRows, TensorProgram
-from acir.support.arrays import Ints
+from acir.ir.tensor.storage import Storage, peak_entries
 
 _SEGMENTS = (2, 4, 8, 16, 32, 64, 128, 256)
-_BEYOND_REACH = 1 << 50
 
 _SEGMENTS_IN_CACHE = 3
 _PRODUCTS_A_FETCH = 32
@@ -30,18 +28,20 @@ def recompute(program: TensorProgram, forward: int, most_entries: int, cached_en
     The first `forward` ops compute the probability of the evidence, and the others its derivatives. If it would hold
     more than `cached_entries`, it computes again what is quicker to compute than to fetch.
     """
-    best = program
-    least = peak_entries(program)
-    if least > cached_entries and forward < len(program.ops):
-        dropped = _dropped(program, forward, int(cached_entries / _SEGMENTS_IN_CACHE), _PRODUCTS_A_FETCH)
-        if sum(map(program.entries, dropped)) > _LEAST_SAVING * least:
+    if forward == len(program.ops):
+        return program
+    storage = Storage(replace(program, ops=program.ops[:forward]))
+    best = _computed_again(program, forward, storage.inner) if storage.inner else program
+    least = peak_entries(best)
+    if least > cached_entries:
+        dropped = _dropped(program, storage, int(cached_entries / _SEGMENTS_IN_CACHE), _PRODUCTS_A_FETCH)
+        if sum(map(program.entries, dropped - storage.inner)) > _LEAST_SAVING * least:
             best = _computed_again(program, forward, dropped)
             least = peak_entries(best)
-    total = int(stored_entries(program)[:forward].sum())
-    for segments in _SEGMENTS if forward < len(program.ops) else ():
+    for segments in _SEGMENTS:
         if least <= most_entries:
             break
-        candidate = _computed_again(program, forward, _dropped(program, forward, total // segments))
+        candidate = _computed_again(program, forward, _dropped(program, storage, storage.entries().sum() // segments))
         peak = peak_entries(candidate)
         if peak < least:
             best = candidate
@@ -49,37 +49,19 @@ def recompute(program: TensorProgram, forward: int, most_entries: int, cached_en
     return best
 
 
-def stored_entries(program: TensorProgram) -> Ints:
-    """Return the entries that each op stores for a row."""
-    shared = TableLeaf | Indicators | SumRows
-    entries = [0 if isinstance(op, shared) else min(program.size(op.axes), _BEYOND_REACH) for op in program.ops]
-    return np.array(entries, np.int64)
+def _dropped(program: TensorProgram, forward: Storage, segment_entries: int, most_terms: float = math.inf) -> set[int]:
+    """Return the `forward` contractions that are not kept: a loop's inner tensors, and others with up to so many terms.
 
-
-def peak_entries(program: TensorProgram) -> int:
-    """Return the most entries that are held at once, if each tensor is dropped after the last op that reads it."""
-    last_use = list(range(len(program.ops)))
-    for number, op in enumerate(program.ops):
-        for operand in op.operands:
-            last_use[operand] = number
-    entries = stored_entries(program)
-    freed = np.bincount(np.add(last_use, 1), entries, len(entries) + 1)[:-1]
-    return int(np.cumsum(entries - freed).max())
-
-
-def _dropped(program: TensorProgram, forward: int, segment_entries: int, most_terms: float = math.inf) -> set[int]:
-    """Return the forward contractions that are not kept, none of whose results has more than so many terms.
-
-    Regions are not computed again, so what they read is kept.
+    Regions are not computed again, so what they read is kept. So is what enters or leaves a loop, which it would split.
     """
-    ports = set(program.ports)
+    steps = [(number, op) for number, op in program.contractions() if number < len(forward.loop_of)]
+    kept = {*program.ports, *(each for number, op in steps if op.sliced for each in (number, *op.operands))}
     below = dict[int, int]()
-    for number, op in program.contractions():
+    for number, op in steps:
         entries = program.entries(number) + sum(below.get(operand, 0) for operand in op.operands)
-        is_cheap = program.size(op.summed) <= most_terms
-        if number < forward and number not in ports and entries <= segment_entries and is_cheap:
+        if number not in kept and entries <= segment_entries and program.size(op.summed) <= most_terms:
             below[number] = entries
-    return set(below)
+    return forward.inner.union(below)
 
 
 def _computed_again(program: TensorProgram, forward: int, dropped: set[int]) -> TensorProgram:
