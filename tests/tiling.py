@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -13,11 +13,12 @@ from acir.inference import pipeline, tensor_stages
 from acir.ir import HiddenTree
 from acir.ir.analysis import patterns
 from acir.ir.tensor.plan import TableLeaf
+from acir.ir.tensor.storage import Storage
 from acir.lowering.tiles import blocks, scheduling, steps
-from acir.passes.tensor import partition, recompute, rescale, split_long_sums
+from acir.passes.tensor import partition, recompute, rescale, slice_large, split_long_sums
 
-PATHS = ("skip", "rescale", "split", "cut", "recompute", "stage")
-"""These are skipping zeros, scales, long sums in parts, small blocks, recomputation, and steps that threads share."""
+PATHS = ("skip", "rescale", "split", "cut", "slice", "recompute", "stage")
+"""These are skipping zeros, scales, long sums in parts, small blocks, loops, recomputation, and shared steps."""
 
 _MARGIN = 1024
 
@@ -108,6 +109,12 @@ def _lower_thresholds(patch, forcing):
     if "cut" in forcing.paths:
         patch.setattr(blocks, "_SHARED_PRODUCTS", 1 + forcing.seed % 7)
         patch.setattr(blocks, "_PANEL", (2, 8, 32)[forcing.seed % 3])
+    if "slice" in forcing.paths:
+        patch.setattr(slice_large, "_LEAST_SLICES", 2)
+        patch.setattr(slice_large, "_LEAST_LIVE_SHARE", 0)
+        patch.setattr(slice_large, "_MOST_SLICES", 2 + forcing.seed % 11)
+        patch.setattr(slice_large, "_CACHED_COST", (0.25, -1)[forcing.seed % 2])  # Below zero, every loop pays.
+        patch.setattr(pipeline, "slice_large", lambda program, _: slice_large.slice_large(program, forcing.seed % 3))
     if "recompute" in forcing.paths:
         patch.setattr(pipeline, "recompute", lambda program, forward, *_: _recomputed(program, forward, forcing.seed))
     if "stage" in forcing.paths:
@@ -117,7 +124,9 @@ def _lower_thresholds(patch, forcing):
 
 def _recomputed(program, forward, seed):
     """Compute segments again, whether or not that lowers the peak."""
-    dropped = recompute._dropped(program, forward, (10**9, 30, 6)[seed % 3])
+    dropped = recompute._dropped(
+        program, Storage(replace(program, ops=program.ops[:forward])), (10**9, 30, 6)[seed % 3]
+    )
     return recompute._computed_again(program, forward, dropped) if forward < len(program.ops) else program
 
 
@@ -152,6 +161,7 @@ def _count_paths(patch, reached):
     count(tensor_stages, "rescale", "rescale", is_longer)
     count(pipeline, "split_long_sums", "split", is_longer)
     count(blocks, "_cut", "cut", lambda after, before, *_: len(after) > len(before))
+    count(pipeline, "slice_large", "slice", lambda after, before, *_: after is not before)
     count(pipeline, "recompute", "recompute", is_longer)
     count(launching, "in_stages", "stage", lambda _, calls, threads, *__: threads > 1 and max(map(len, calls)) > 1)
     _watch(patch, device.CpuExecutable, "launch", lambda _, __, numbers, *___: reached.update([numbers.__name__]))

@@ -72,6 +72,8 @@ class NumberFormat(Semiring):
     description: ClassVar[str]
     is_scaled: ClassVar[bool] = False
     """Whether a tiled tensor takes a power of two for each row, to stay within range."""
+    maximises_sums = False
+    """Whether a maximum may meet a sum, in which a NaN would hide the other terms."""
 
     @abstractmethod
     def exponential(self, logarithm: Value) -> Number:
@@ -105,10 +107,15 @@ class NumberFormat(Semiring):
         """Take one more product into a sum or a maximum, which has none so far if it is None."""
         if not maximising:
             return self.multiply(left, right) if total is None else self.multiply_add(left, right, total)
-        # Starting from zero drops a NaN at once. That is right: it is an overflow times an exact zero.
         best = total or self.constant(0.0)
         product = self.multiply(left, right)
+        # The comparison drops a NaN. Among maxima alone that is right, since it is an overflow times an exact zero.
+        if self.maximises_sums:
+            self.flag_unless(product[0].equals(product[0]))
         return self.choose(self.exceeds(product, best), product, best)
+
+    def flag_unless(self, condition: Value) -> None:
+        """Mark the rows in which a condition does not hold. A format with exponents of its own has no such rows."""
 
     def checked_together(self) -> AbstractContextManager[None]:
         """Within this, the checks of stored numbers do not wait for those before it."""
@@ -230,7 +237,6 @@ class Plain(NumberFormat):
         self.builder.set(self._smallest, self.builder.select(stored < smallest, stored, smallest))
 
     def flag_unless(self, condition: Value) -> None:
-        """Mark the rows in which a condition does not hold."""
         self.builder.set(self._smallest, self.builder.select(condition, self.builder.get(self._smallest), 0.0))
 
 

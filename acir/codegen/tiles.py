@@ -26,6 +26,8 @@ LEFT, RIGHT, RESULT = range(3)
 _SLOW_SHAPE = (2, 1)
 """Formats of several parts are bound by their arithmetic, so larger tiles would only cost compile time."""
 
+_NEGLIGIBLE_EXPONENT = -128.0
+
 _NARROW_COLUMNS = 2
 """Where the mapping takes the wide blocks itself, the others repay few shapes."""
 
@@ -117,7 +119,7 @@ class TileCode:
         cases: dict[int, Callable[[], object]] = {
             Step.SPARSE: partial(sparse, first, last, count),
             Step.SCALE: partial(once, partial(self._scale, first, last, target)),
-            Step.SCALE_RATIO: partial(once, partial(self._scale_ratio, first, last, target)),
+            Step.SCALE_RATIO: partial(once, partial(self._scale_ratio, first, last, count > 0, target)),
         }
         if query.sums_rows:
             cases[Step.ROW_SHARE] = partial(once, partial(self._writer.share_row, first, target))
@@ -150,8 +152,8 @@ class TileCode:
         most_rows, most_columns = self._largest_shape(maximising)
         modes = [Mode.SLOTS, Mode.TABLE, *[Mode.SUM_ROWS] * self._writer.query.sums_rows]
         origin = [start + self.offset(batch, column) for column, start in enumerate(step[-3:])]
-        tile_rows = smaller(code, block.tile_rows, most_rows)
-        tile_columns = smaller(code, block.tile_columns, most_columns)
+        tile_rows = code.minimum(block.tile_rows, most_rows)
+        tile_columns = code.minimum(block.tile_columns, most_columns)
         last_row = rows.last
         last_column = columns.last
 
@@ -159,10 +161,10 @@ class TileCode:
             return (mode * most_rows + height - 1) * most_columns + width - 1
 
         with code.loop(rows.first, last_row, tile_rows) as row:
-            height = smaller(code, last_row - row, tile_rows)
+            height = code.minimum(last_row - row, tile_rows)
             column = code.local(columns.first)
             with code.repeat_while(lambda: code.get(column) < last_column):
-                width = smaller(code, last_column - code.get(column), tile_columns)
+                width = code.minimum(last_column - code.get(column), tile_columns)
                 write = partial(self._tiles_of_shape, step.adds, block, origin, row, column, last_column, maximising)
                 shapes = itertools.product(modes, range(1, most_rows + 1), range(1, most_columns + 1))
                 cases = {int(key(*shape)): partial(write, *shape) for shape in shapes}  # type: ignore[arg-type]
@@ -284,22 +286,25 @@ class TileCode:
             writer.set(largest, numbers.choose(numbers.exceeds(entry, writer.get(largest)), entry, writer.get(largest)))
         writer.store(target, numbers.scale_for(writer.get(largest)))
 
-    def _scale_ratio(self, first: Value, last: Value, target: Value) -> None:
-        self._writer.store(target, self._numbers.power_of_two(self._exponent(first, last)))
+    def _scale_ratio(self, first: Value, last: Value, may_vanish: Value, target: Value) -> None:
+        numbers = self._numbers
+        exponent = self._exponent(self._first_scale, self._last_scale) - self._exponent(first, last)
+        ratio = numbers.power_of_two(exponent)
+        if numbers.type is Type.FLOAT64:  # In float32 the row leaves the range long before the ratio is negligible.
+            ratio = numbers.choose(may_vanish & (exponent < _NEGLIGIBLE_EXPONENT), numbers.constant(0.0), ratio)
+        self._writer.store(target, ratio)
 
     def _exponent(self, first: Value, last: Value) -> Value:
-        """Return the exponent of a product of scales, each to the power 1 or -1."""
+        """Return the least exponent of the product of any group of scales in this range."""
         code = self._code
+        least = code.local(math.inf, Type.FLOAT64, varying=True)
         total = code.local(0.0, Type.FLOAT64, varying=True)
         with code.loop(first, last) as row:
-            exponent = self._numbers.exponent(self._writer.load(self.offset(row, LEFT)))
-            code.set(total, code.get(total) + exponent * code.select(self.offset(row, RIGHT) > 0, 1.0, -1.0))
-        return code.get(total)
-
-
-def smaller(code: Builder, first: Value, second: Operand) -> Value:
-    """Return the smaller of two integers."""
-    return code.select(first < second, first, second)
+            code.set(total, code.get(total) + self._numbers.exponent(self._writer.load(self.offset(row, LEFT))))
+            with code.when(self.offset(row, RIGHT) > 0):
+                code.set(least, code.minimum(code.get(total), code.get(least)))
+                code.set(total, 0.0)
+        return code.get(least)
 
 
 def last_at_most(code: Builder, key: Callable[[Value], Value], first: Operand, last: Value, bound: Value) -> Value:

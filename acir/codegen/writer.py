@@ -38,6 +38,7 @@ class KernelWriter(Evaluation[NumberFormat]):
         self.code = code
         self.query = query
         self.numbers = numbers(code)
+        self.numbers.maximises_sums = query.has_sums and query.has_maxima
         self.codes = code.buffer("codes", query.row_type)
         self.rows = code.argument("rows")
         self.weights = code.buffer("weights", Type.FLOAT64)

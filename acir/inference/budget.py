@@ -9,16 +9,18 @@ from dataclasses import dataclass
 
 from acir.errors import TooLarge
 from acir.ir import Network, Plan, TensorProgram
-from acir.ir.tensor.storage import peak_entries
+from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
+from acir.ir.tensor.storage import Storage, peak_entries
 from acir.lowering.to_tensors import program_of_plan
 from acir.lowering.writeout import count_edges
-from acir.passes.tensor.partition import may_tile
+from acir.passes.tensor.partition import Limits, may_tile
 from acir.queries.base import Query
 from acir.queries.log_prob import LOG_PROB
 from acir.queries.marginals import MARGINALS
 from acir.support.units import format_bytes, format_count
 
 _BYTES_PER_WRITTEN_EDGE = 48
+_BYTES_PER_REGION_EDGE = 24  # Once a query has added its own.
 _BYTES_PER_DENSE_PRODUCT = 16  # While its step is written out, whether or not it is zero.
 _BYTES_PER_STATE = 400  # Its label, its indicator and its place in an answer.
 _BYTES_PER_ENTRY = 16  # The table, and the copy that a pass or the planner makes.
@@ -58,25 +60,28 @@ class Budget:
 
     def check_plan(self, plan: Plan, tiled: bool = False) -> None:
         """Refuse a plan that would not fit once it is written out; nor as tensors, if it may be `tiled`."""
-        if plan.price.edges * _BYTES_PER_WRITTEN_EDGE <= self.limit:
-            return
-        program = program_of_plan(plan)
+        if plan.price.edges * _BYTES_PER_WRITTEN_EDGE > self.limit:
+            self.check_program(program_of_plan(plan), tiled)
+
+    def check_program(self, program: TensorProgram, tiled: bool) -> None:
+        """Do the same for a program of which nothing is written out yet."""
         as_tensors = _tensor_bytes(program) if tiled and may_tile(program) else math.inf
         if as_tensors <= self.limit:
             return
         edges, size = self.written_size(program)
         if as_tensors < size and size > self.limit:
-            work = f"{format_count(plan.price.products)} products"
+            work = f"{format_count(sum(op.products(program.sizes) for _, op in program.contractions()))} products"
             raise self._refusal("the model", work, f"about {format_bytes(as_tensors)} to run", _RAISE_LIMIT)
         self._check("the circuit", edges, size)
 
     def written_size(self, program: TensorProgram) -> tuple[int, int]:
-        """Return the edges and the bytes of writing a plan's program out. If dense does not fit, zeros are counted."""
+        """Return the edges and the bytes of writing a program out. If dense does not fit, zeros are counted."""
         steps = [(op.products(program.sizes), bool(op.summed or op.merged)) for _, op in program.contractions()]
-        edges = min(sum(products * (2 + sums) for products, sums in steps), 10**300)
+        edges = min(program.circuit.edges + sum(products * (2 + sums) for products, sums in steps), 10**300)
         size = edges * _BYTES_PER_WRITTEN_EDGE
         passing = max((products for products, _ in steps), default=0) * _BYTES_PER_DENSE_PRODUCT
-        if passing <= self.limit < size and edges <= 3 * _MAX_COUNTED_PRODUCTS:
+        is_plan = all(isinstance(op, TableLeaf | Indicators | Contraction) for op in program.ops)
+        if is_plan and passing <= self.limit < size and edges <= 3 * _MAX_COUNTED_PRODUCTS:
             edges = count_edges(program)
             size = min(size, edges * _BYTES_PER_WRITTEN_EDGE + passing)
         return edges, size
@@ -85,18 +90,25 @@ class Budget:
         """Tell whether one row's forward pass fits, if every contraction that can be is tiled."""
         return _tensor_bytes(program) <= self.limit
 
-    def most_written_terms(self, program: TensorProgram) -> int:
-        """Return how many terms the regions of a program may have, beside its tensors."""
+    def partition_limits(self, program: TensorProgram) -> Limits:
+        """Return how much of a program may be written out, beside its tensors."""
         spare = self.limit - _tensor_bytes(program)
-        return min(spare // (2 * 3 * MARGINALS.bytes_per_edge), _MOST_WRITTEN_TERMS)
+        terms = min(spare // (2 * 3 * MARGINALS.bytes_per_edge), _MOST_WRITTEN_TERMS)
+        return Limits(terms, spare // (2 * _BYTES_PER_DENSE_PRODUCT), self.pattern_bytes)
+
+    @property
+    def pattern_bytes(self) -> int:
+        """The memory that finding a program's zeros may take."""
+        return self.limit // 2
 
     def most_entries(self, program: TensorProgram) -> int:
         """Return how many entries a program's tiled tensors may hold at once, for one row."""
-        return (self.limit - program.circuit.edges * _BYTES_PER_WRITTEN_EDGE) // _BYTES_PER_HELD_ENTRY
+        return (self.limit - _fixed_bytes(program)) // _BYTES_PER_HELD_ENTRY
 
-    def check_tensors(self, program: TensorProgram) -> None:
+    def check_tensors(self, program: TensorProgram, keeps_all: bool) -> None:
         """Refuse a query's program whose tiled tensors would not fit for one row, before its tables are made."""
-        self.check_bytes("this query", peak_entries(program) * _BYTES_PER_HELD_ENTRY)
+        entries = int(Storage(program).entries().sum()) if keeps_all else peak_entries(program)
+        self.check_bytes("this query", entries * _BYTES_PER_HELD_ENTRY + _fixed_bytes(program))
 
     def check_query(self, query: Query, edges: int, splits_sums: bool = False) -> None:
         """Before turning a circuit into a program. Splitting its sums makes one more copy."""
@@ -137,4 +149,10 @@ def _table_bytes(network: Network) -> int:
 def _tensor_bytes(program: TensorProgram) -> int:
     """Return the memory for one row's forward pass in tiles. A gate's positive form is written out all the same."""
     written = sum(3 * op.products(program.sizes) for _, op in program.contractions() if op.merged)
-    return peak_entries(program) * _BYTES_PER_HELD_ENTRY + written * _BYTES_PER_WRITTEN_EDGE
+    return peak_entries(program) * _BYTES_PER_HELD_ENTRY + written * _BYTES_PER_WRITTEN_EDGE + _fixed_bytes(program)
+
+
+def _fixed_bytes(program: TensorProgram) -> int:
+    """Return the memory for a program's tables and its regions, which all rows share."""
+    numbers = sum(op.values.size for op in program.ops if isinstance(op, TableLeaf))
+    return numbers * _BYTES_PER_ENTRY + program.circuit.edges * _BYTES_PER_REGION_EDGE

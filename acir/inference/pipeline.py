@@ -11,6 +11,7 @@ from acir.errors import VerifyError
 from acir.inference.build import Build, Request, Stage, begin, size_of
 from acir.inference.equivalence import difference
 from acir.inference.machine import Machine
+from acir.inference.tensor_stages import tensor_stages
 from acir.ir import Circuit, Op, Property, TensorProgram, Variable, require
 from acir.lowering.schedule import Reuse
 from acir.lowering.tiles.phases import with_own_nodes
@@ -48,7 +49,7 @@ def stages(source: Source, request: Request, machine: Machine) -> list[Stage]:
         Stage("as tensors", _as_tensors),
         Stage("check", partial(_check, request.query, machine)),
         Stage("transform", partial(_transform, request, machine)),
-        Stage("split", partial(_split, machine)),
+        Stage("split", partial(_split, request.query, machine)),
         Stage("layerize", partial(_layerize, machine)),
         Stage("schedule", partial(_schedule, request.query, machine)),
         Stage("link", partial(_link, source.variables, request, machine)),
@@ -64,6 +65,18 @@ def build(source: Source, request: Request, machine: Machine, start: Build, unti
     for stage in listed[first : names.index(until) + 1]:
         start = replace(stage.run(start), stage=stage.name)
     return start
+
+
+@dataclass
+class OwnProgram(Source):
+    """A tensor program that acir has made for itself, with the machine that it may be `tiled_for`."""
+
+    variables: tuple[Variable, ...]
+    passes: PassManager
+    tiled_for: Machine | None
+
+    def lowering_stages(self, request: Request) -> list[Stage]:
+        return tensor_stages(self.tiled_for)
 
 
 @dataclass
@@ -150,12 +163,12 @@ def _first_output(circuit: Circuit) -> Circuit:
     return edit.finish()
 
 
-def _split(machine: Machine, build: Build) -> Build:
+def _split(query: Query, machine: Machine, build: Build) -> Build:
     build = build.through(PassManager([SplitProducts(), *[SplitSums()] * _splits_sums(machine)], check=False))
     if not build.has_tiles:
         return build
     program = with_own_nodes(split_long_sums(build.ir))
-    machine.budget.check_tensors(program)
+    machine.budget.check_tensors(program, keeps_all=query.descends)
     return build.then("split long sums", program)
 
 
@@ -174,7 +187,7 @@ def _layerize(machine: Machine, build: Build) -> Build:
 def _schedule(query: Query, machine: Machine, build: Build) -> Build:
     program, layer_of = build.ir
     reuse = Reuse.NEVER if query.descends else machine.scheduling.reuse
-    steps = schedule_program(program, layer_of, reuse, machine.scheduling)
+    steps = schedule_program(program, layer_of, reuse, machine.scheduling, machine.budget.pattern_bytes)
     return build.then("schedule", (program, steps), size_of(steps))
 
 

@@ -22,7 +22,7 @@ def _partition(machine: Machine | None, build: Build) -> Build:
     if machine is None or not may_tile(build.ir) or not machine.budget.holds_tensors(build.ir):
         return build
     folded = build.then("fold tables", fold_tables(build.ir))
-    program = partition(folded.ir, machine.budget.most_written_terms(folded.ir))
+    program = partition(folded.ir, machine.budget.partition_limits(folded.ir))
     if not program.tiled_products:
         return build if machine.budget.written_size(build.ir)[1] <= machine.budget.limit else folded
     numbers = Plain32 if machine.precision == "float32" else Plain

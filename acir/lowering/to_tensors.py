@@ -58,7 +58,7 @@ def program_of_mixture(mixture: Mixture, for_sums: bool = True) -> TensorProgram
             root = builder.add(Region((), tuple(range(len(mixture.variables))), np.array(len(circuits))))
             circuits.append(component.with_constants())
         terms.append(builder.contract(builder.add(TableLeaf((), np.array(weight))), root, ()))
-    builder.add(Add(tuple(terms)))
+    builder.add(Add(tuple(terms), alike=not circuits))
     program = builder.program()
     return replace(program, circuit=side_by_side(circuits).assuming(TRACTABLE)) if circuits else program
 

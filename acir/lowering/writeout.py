@@ -13,7 +13,7 @@ from acir.errors import TooLarge
 from acir.ir import Circuit, Op, Plan, TensorProgram, Variable
 from acir.ir.circuit.graph import MAX_NODES
 from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
-from acir.ir.tensor.program import ZERO, Add, Region, Rewriter, TensorOp, with_ports
+from acir.ir.tensor.program import ZERO, Add, Region, Rewriter, TensorOp, joined, with_ports
 from acir.lowering.operands import Tensor, line_up
 from acir.lowering.to_tensors import program_of_plan
 from acir.passes import PassManager, default_passes
@@ -22,7 +22,7 @@ from acir.support.arrays import Flags, Floats, Ints, starts
 
 def write_regions(program: TensorProgram) -> TensorProgram:
     """Return a program whose contractions are all tiled. If none was, it is one region."""
-    return _Regions(program).finish()
+    return program if program.is_one_region else _Regions(program).finish()
 
 
 def write_out(plan: Plan) -> Circuit:
@@ -148,10 +148,7 @@ class _Regions:
     def _write(self, number: int, tensor: Tensor) -> None:
         self._written[number] = tensor
         if self._has_tiles:
-            lists = sorted(map(self._dependencies, self._program.ops[number].operands), key=len) or [[]]
-            for shorter in lists[:-1]:  # Extending the longest keeps a long chain linear.
-                lists[-1] += shorter
-            self._depends_on[number] = lists[-1]
+            self._depends_on[number] = joined(list(map(self._dependencies, self._program.ops[number].operands)))
 
     def _dependencies(self, tensor: int) -> list[int]:
         """Return the ops of the new program that a tensor is, or that it is written out from."""

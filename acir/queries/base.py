@@ -49,8 +49,6 @@ class Query(Extension, QueryCode):
     """Whether it is for formulas alone, and takes a weight for every state in place of evidence."""
     allows_subtraction: ClassVar[bool] = False
     """Whether its results can be checked against an error bound, as a circuit with negative constants needs."""
-    takes_tiles: ClassVar[bool] = False
-    """Whether `transform_tensors` does its work, so that it needs no whole circuit for `transform`."""
     bytes_per_edge: ClassVar[int] = 72
     """The memory that making its program takes, for each edge of the circuit."""
 
@@ -72,12 +70,17 @@ class Query(Extension, QueryCode):
         """Whether it defines `answer`, as a plug-in's does. The others have methods of a kernel to themselves."""
         return type(self).answer is not Query.answer
 
+    @property
+    def takes_tiles(self) -> bool:
+        """Whether it can run a program with tiles. One that defines `transform` needs the whole circuit."""
+        return False
+
     def transform(self, circuit: Circuit, targets: Targets) -> Circuit:
         """Return the circuit to run, given the one for P(evidence). Its first output must still be that."""
         return circuit
 
     def transform_tensors(self, program: TensorProgram, targets: Targets) -> TensorProgram:
-        """Return the tensor program to run. Unless the query `takes_tiles`, the one that it gets is one region."""
+        """Return the tensor program to run, for a query that `takes_tiles`. It takes the place of `transform`."""
         return program
 
     def answer(self, ratios: Floats, targets: Targets) -> Mapping[str, Floats]:
@@ -109,7 +112,9 @@ class Query(Extension, QueryCode):
 class ProbabilityQuery(Query):
     """A query whose numbers are never negative, so that it can run in either precision."""
 
-    takes_tiles = True
+    @property
+    def takes_tiles(self) -> bool:
+        return type(self).transform is Query.transform
 
     def number_formats(self, precision: str, subtracts: bool, tiled: bool) -> Formats:
         return (Bounded,) if subtracts else (TILED_PRECISIONS if tiled else PRECISIONS)[precision]

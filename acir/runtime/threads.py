@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,9 +42,12 @@ def in_stages(stages: Sequence[Sequence[T]], threads: int, work: Callable[[T], N
     """Do the `work` for each item of each stage, on so many threads. A stage starts once the one before has ended."""
 
     def drain(waiting: list[T]) -> None:
-        with suppress(IndexError):
-            while True:
-                work(waiting.pop())
+        while True:
+            try:
+                item = waiting.pop()
+            except IndexError:
+                return
+            work(item)
 
     with ThreadPoolExecutor(max(threads - 1, 1), "acir") as pool:
         for stage in stages:

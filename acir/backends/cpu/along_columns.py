@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from acir.codegen.numbers import Number, NumberFormat
-from acir.codegen.tiles import LEFT, RESULT, RIGHT, Block, smaller
+from acir.codegen.tiles import LEFT, RESULT, RIGHT, Block
 from acir.ir.kernel import Builder, Function, Linkage, Local, Operand, Type, Value
 from acir.lowering.tiles.tables import Mode
 
@@ -17,20 +17,21 @@ _HEIGHTS = (2, 4, 8)
 
 
 @cache
-def along_columns(numbers: type[NumberFormat], maximising: bool) -> Function:
+def along_columns(numbers: type[NumberFormat], maximising: bool, maximises_sums: bool) -> Function:
     """Return a function of `slots`, `scalars`, `offsets`, `blocks`, a block's number and where its tensors start.
 
     Its last argument is 1 to add to the results. It returns whether the row must be computed again.
     """
-    return _Columns(numbers, maximising).write()
+    return _Columns(numbers, maximising, maximises_sums).write()
 
 
 class _Columns:
     """A last vector or tile that is not full repeats its last column or row, so nothing needs a mask."""
 
-    def __init__(self, numbers: type[NumberFormat], maximising: bool) -> None:
+    def __init__(self, numbers: type[NumberFormat], maximising: bool, maximises_sums: bool) -> None:
         self._code = code = Builder("acir_maximise_columns" if maximising else "acir_sum_columns", LANES)
         self._numbers = numbers(code)
+        self._numbers.maximises_sums = maximises_sums
         self._maximising = maximising
         self._slots = code.buffer("slots", numbers.type)
         self._scalars = code.buffer("scalars", Type.FLOAT64)
@@ -62,7 +63,7 @@ class _Columns:
     def _lanes(self, first_column: Value, which: int) -> tuple[Value, Value, Value]:
         """Return where each lane's number starts, the first lane's slot, and whether the others follow that one."""
         code = self._code
-        columns = smaller(code, code.lane() + first_column, self._block.columns.last - 1)
+        columns = code.minimum(code.lane() + first_column, self._block.columns.last - 1)
         slots = code.gather(self._offsets, columns * 3, which).convert(Type.INT64) + self._origin[which]
         first = self._offset(first_column, which) + self._origin[which]
         is_run = code.ballot(slots.equals(code.lane() + first)).equals((1 << LANES) - 1)
@@ -70,7 +71,7 @@ class _Columns:
 
     def _tile(self, first_row: Value, height: int) -> None:
         code = self._code
-        rows = [smaller(code, first_row + down, self._block.rows.last - 1) for down in range(height)]
+        rows = [code.minimum(first_row + down, self._block.rows.last - 1) for down in range(height)]
         lefts = [self._origin[LEFT] + self._offset(row, LEFT) for row in rows]
         zero = self._numbers.constant(0.0)
         totals = [[code.local(part, part.type, varying=True) for part in zero] for _ in rows]

@@ -14,7 +14,7 @@ from acir.codegen.evaluation import KERNEL_NAME
 from acir.codegen.numbers import Number, NumberFormat, Plain
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode, RowTask
-from acir.codegen.tiles import TiledStep, smaller
+from acir.codegen.tiles import TiledStep
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
 from acir.lowering.schedule import Schedule
@@ -150,7 +150,7 @@ class Vectors(KernelWriter):
         with code.when(self._first_step < 0):
             self._run(self.opening)
         first = code.select(self._first_step < 0, 0, self._first_step)
-        with code.loop(first, smaller(code, self._last_step, self.tiles.step_count)) as step:
+        with code.loop(first, code.minimum(self._last_step, self.tiles.step_count)) as step:
             self.tiles.step(step, self._sparse_step, self._tiled_step)
 
     def _sparse_step(self, first_run: Value, last_run: Value, position: Value) -> None:
@@ -171,7 +171,7 @@ class Vectors(KernelWriter):
                     tiles.tiles(step, block, batch, block.rows, block.columns, maximising)
 
             def in_columns() -> None:
-                function = along_columns(type(numbers), maximising)
+                function = along_columns(type(numbers), maximising, maximising and numbers.maximises_sums)
                 flag = code.call(
                     function,
                     self.slots,
@@ -183,8 +183,7 @@ class Vectors(KernelWriter):
                     step.adds.convert(Type.INT64),
                 )
                 assert flag is not None
-                if isinstance(numbers, Plain):  # No other format that runs tiles flags a row.
-                    numbers.flag_unless(flag.equals(0))
+                numbers.flag_unless(flag.equals(0))
 
             def in_row_sums() -> None:
                 tables = self.scalars, self._sums, tiles.offsets, tiles.blocks

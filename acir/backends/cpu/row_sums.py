@@ -6,7 +6,7 @@ has lanes, and they are added up together, into one vector of totals.
 
 from functools import partial
 
-from acir.codegen.tiles import LEFT, RESULT, RIGHT, Block, smaller
+from acir.codegen.tiles import LEFT, RESULT, RIGHT, Block
 from acir.ir.kernel import Builder, Function, Linkage, Operand, Primitive, Type, Value
 
 LANES = 8
@@ -57,7 +57,7 @@ class _RowSums:
         code = self._code
         last = self._block.rows.last - 1
         with code.loop(self._block.rows.first, last + 1, LANES) as first_row:
-            rows = [smaller(code, first_row + down, last) for down in range(LANES)]
+            rows = [code.minimum(first_row + down, last) for down in range(LANES)]
             self._lefts = [(self._origin[LEFT] + self._offset(row, LEFT)) * self._slot_lanes for row in rows]
             self._first_row = first_row
             self._tile(first_column, width, self._are_in_a_run & (first_row + (LANES - 1) < last + 1))
@@ -90,7 +90,7 @@ class _RowSums:
 
     def _add_apart(self, origin: Value, totals: Value) -> None:
         code = self._code
-        rows = smaller(code, code.lane() + self._first_row, self._block.rows.last - 1)
+        rows = code.minimum(code.lane() + self._first_row, self._block.rows.last - 1)
         results = code.gather(self._offsets, rows * 3, RESULT).convert(Type.INT64)
         scalars, sums = (code.gather(table, results, origin) for table in (self._scalars, self._sums))
         code.scatter(self._sums, results, code.apply(Primitive.FMA, totals, scalars, sums), origin)

@@ -25,7 +25,7 @@ from acir.codegen.evaluation import KERNEL_NAME
 from acir.codegen.numbers import NumberFormat
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode, RowTask
-from acir.codegen.tiles import OffsetList, TiledStep, last_at_most, smaller
+from acir.codegen.tiles import OffsetList, TiledStep, last_at_most
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
 from acir.lowering.schedule import Schedule
@@ -147,4 +147,4 @@ class _Grid(KernelWriter):
         pieces = (whole.length + length - 1) / length
         outer = item / pieces
         start = (item - outer * pieces) * length
-        return outer, OffsetList(whole.first + start, smaller(self.code, whole.length - start, length))
+        return outer, OffsetList(whole.first + start, self.code.minimum(whole.length - start, length))

@@ -13,7 +13,7 @@ from acir.inference.machine import Machine
 from acir.inference.pipeline import build
 from acir.inference.router import Compiled, Deferred, Route
 from acir.inference.tensor_stages import tensor_stages
-from acir.ir import Circuit, HiddenTree, Mixture, Property
+from acir.ir import Circuit, HiddenTree, Mixture, Property, TensorProgram
 from acir.lowering.to_tensors import program_of_mixture, program_of_tree
 from acir.passes import PassManager
 from acir.queries.log_prob import LOG_PROB
@@ -41,8 +41,7 @@ class DenseLowering(Lowering):
             self.main = self._written().main
 
     def lowering_stages(self, request: Request) -> list[Stage]:
-        lower: Any = program_of_mixture if isinstance(self.model, Mixture) else program_of_tree
-        return [Stage.of("to tensors", partial(lower, for_sums=request.query.has_sums)), *tensor_stages(self.machine)]
+        return [Stage.of("to tensors", partial(self._to_tensors, request.query.has_sums)), *tensor_stages(self.machine)]
 
     def routes(self, request: Request) -> list[Route]:
         if not self._stays_dense:
@@ -80,6 +79,13 @@ class DenseLowering(Lowering):
 
     def summary(self) -> str:
         return f"{self.size()[1]:,} edges"
+
+    def _to_tensors(self, for_sums: bool, model: HiddenTree | Mixture) -> TensorProgram:
+        program = (
+            program_of_mixture(model, for_sums) if isinstance(model, Mixture) else program_of_tree(model, for_sums)
+        )
+        self.machine.budget.check_program(program, tiled=True)
+        return program
 
     def _compiled(self, request: Request) -> Compiled:
         return Compiled(self.standalone(request, self.machine, "load"))

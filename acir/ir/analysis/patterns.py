@@ -7,6 +7,7 @@ That takes a matrix product for each contraction. A large tensor is therefore ta
 its entries are. None stands for a sketch without zeros or repeats, and for flags that are all true.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -24,23 +25,39 @@ _SPARSE_SHARE = 0.02
 _MOST_ENTRIES = 1 << 23
 _MOST_PRODUCTS = 1 << 28
 _SAMPLED_ENTRIES = 4096
+_PASSING_BYTES = 48
+_KEPT_BYTES = 4
+"""An entry takes so many bytes while its contraction is followed or covered with blocks, and so many afterwards."""
 
 
 class Patterns:
-    """This has each tensor's `sketches` and its `possible` entries, which are those that are not always zero."""
+    """This has each tensor's `possible` entries, which are those that are not always zero.
 
-    def __init__(self, program: TensorProgram) -> None:
+    It follows no more contractions than fit in `memory_budget` bytes. With `count_repeats`, it finds the `new_shares`:
+    how many of each tensor's possible entries differ from each other and from those of its operands.
+    """
+
+    def __init__(self, program: TensorProgram, memory_budget: float = math.inf, count_repeats: bool = False) -> None:
         self._program = program
         self._random = np.random.default_rng(0)
-        self.sketches: list[Floats | None] = []
+        self._spare_bytes = memory_budget
+        self._sketches = dict[int, Floats | None]()
+        self._densities: list[float] = []
         self.possible: list[Pattern] = []
-        self._shares: list[float] = []
-        for number in range(len(program.ops)):
-            sketch = self._sketch(number)
-            share = 1.0 if sketch is None else np.count_nonzero(sketch) / sketch.size
-            self.sketches.append(sketch)
-            self.possible.append(None if sketch is None or share == 1 else np.asarray(sketch != 0))
-            self._shares.append(share)
+        self.is_followed: list[bool] = []
+        self.new_shares = [1.0] * len(program.ops)
+        last_reader = {operand: number for number, op in enumerate(program.ops) for operand in op.operands}
+        for number, op in enumerate(program.ops):
+            self.is_followed.append(isinstance(op, Contraction | SumRows) and self._follow(op))
+            sketch = self._sketches[number] = self._sketch(number)
+            density = 1.0 if sketch is None else np.count_nonzero(sketch) / sketch.size
+            self._densities.append(density)
+            self.possible.append(None if sketch is None or density == 1 else np.asarray(sketch != 0))
+            if count_repeats and sketch is not None and op.operands and density:
+                self.new_shares[number] = self._new_values(sketch, op.operands) / (density * sketch.size)
+            for operand in op.operands:
+                if last_reader[operand] == number:
+                    self._sketches[operand] = None
 
     def sides(self, op: Contraction | SumRows) -> Sides:
         """Return the sides of a contraction."""
@@ -75,7 +92,7 @@ class Patterns:
         program = self._program
         left, right = op.operands[:2]
         has_zeros = result is not None or self.possible[left] is not None or self.possible[right] is not None
-        if not has_zeros or not self.is_followed(op):
+        if not has_zeros or not self.is_followed[number]:
             return [None, None]
         sides = self.sides(op)
         needed = self.flags(result, number, sides.result).astype(np.float32)
@@ -86,17 +103,30 @@ class Patterns:
             for met, operand, own in ((first, left, sides.left), (second, right, sides.right))
         ]
 
-    def is_followed(self, op: Contraction | SumRows) -> bool:
-        """Tell whether a contraction's zeros are worth the time to find them."""
+    def _new_values(self, sketch: Floats, operands: tuple[int, ...]) -> int:
+        values = np.unique(sketch[sketch != 0])
+        for operand in operands:
+            own = self._sketches[operand]
+            if own is not None and len(values) and own.size <= 4 * sketch.size:
+                found = np.searchsorted(values, own.ravel()).clip(max=len(values) - 1)
+                values = np.delete(values, found[values[found] == own.ravel()])
+        return len(values)
+
+    def _follow(self, op: Contraction | SumRows) -> bool:
+        """Tell whether a contraction's zeros are worth the time and the memory to find them, and if so, take that."""
         program = self._program
         if isinstance(op, Contraction) and op.merged:
             return False
         left, right = op.operands[:2]
         largest = max(program.size(op.axes), program.entries(left), program.entries(right))
-        limit = _MOST_ENTRIES if self._shares[left] * self._shares[right] < _SPARSE_SHARE else _SMALL_ENTRIES
+        limit = _MOST_ENTRIES if self._densities[left] * self._densities[right] < _SPARSE_SHARE else _SMALL_ENTRIES
         if isinstance(program.ops[left], TableLeaf) or isinstance(program.ops[right], TableLeaf):
             limit = max(limit, min(program.entries(min(op.operands[:2], key=self._is_computed)), _MOST_ENTRIES))
-        return largest <= limit and program.size(op.axes + op.summed) <= _MOST_PRODUCTS
+        products = program.size(op.axes + op.summed)
+        if largest > limit or products > _MOST_PRODUCTS or _PASSING_BYTES * largest + products // 2 > self._spare_bytes:
+            return False
+        self._spare_bytes -= _KEPT_BYTES * program.size(op.axes)
+        return True
 
     def _is_computed(self, tensor: int) -> bool:
         return not isinstance(self._program.ops[tensor], TableLeaf)
@@ -111,7 +141,7 @@ class Patterns:
             return np.where(is_zero, 0.0, self._unrelated(number)) if is_zero.any() else None
         if not isinstance(op, Contraction):
             return None
-        if (self.sketches[op.left] is None and self.sketches[op.right] is None) or not self.is_followed(op):
+        if (self._sketches[op.left] is None and self._sketches[op.right] is None) or not self.is_followed[number]:
             return None
         sides = self.sides(op)
         left = self._matrices(op.left, sides.left)
@@ -126,7 +156,7 @@ class Patterns:
         return np.where(is_zero, 0.0, self._unrelated(number)) if is_zero.any() else None
 
     def _matrices(self, tensor: int, sides: tuple[tuple[int, ...], ...]) -> Floats:
-        sketch = self.sketches[tensor]
+        sketch = self._sketches[tensor]
         if sketch is None:
             sketch = self._unrelated(tensor)
         return grouped(sketch, self._program.ops[tensor].axes, sides, self._program.sizes)

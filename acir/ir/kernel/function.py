@@ -330,6 +330,10 @@ class Builder:
         branches = (self._coerce(operand, type, varying) for operand in (chosen, otherwise))
         return self.emit(Primitive.SELECT, (self._coerce(condition, Type.BOOL, varying), *branches), type, varying)
 
+    def minimum(self, first: Value, second: Operand) -> Value:
+        """The smaller of two numbers, lane by lane."""
+        return self.select(first < second, first, second)
+
     def lane(self) -> Value:
         """0, 1, 2, ... across the lanes."""
         return self.emit(Primitive.LANE, (), Type.INT64, True) if self._vectors else self.literal(0, Type.INT64)

@@ -35,9 +35,14 @@ class _ByOperands:
 
 @dataclass(frozen=True)
 class Add(_ByOperands):
-    """This is the sum of some tensors that have no axes, as a mixture takes it. It is always written out."""
+    """This is the sum of some tensors that have no axes, as a mixture takes it. It is always written out.
+
+    Its terms are `alike` if they are zero for the same evidence, and otherwise give no posterior that is 1e24 times
+    another's. One that is far smaller than the largest then changes no answer.
+    """
 
     operands: tuple[int, ...]
+    alike: bool = False
     axes = ()
 
 
@@ -66,10 +71,14 @@ class Scale(_ByOperands):
 
 @dataclass(frozen=True)
 class ScaleRatio(_ByOperands):
-    """This is the product of the first `above` operands, divided by that of the others. They are all scales."""
+    """This brings a term of the program's sum, which has been multiplied by these scales, to the sum's common scale.
+
+    That is the least product of the operands of any such op, and the result has been multiplied by it. A ratio that
+    `may_vanish` is taken as zero where it is below 2^-128.
+    """
 
     operands: tuple[int, ...]
-    above: int
+    may_vanish: bool = False
     axes = ()
 
 
@@ -99,8 +108,9 @@ TensorOp = TableLeaf | Indicators | Contraction | Add | Region | Scale | ScaleRa
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TensorProgram:
-    """A program has `ops`, and the length of each axis in `sizes`. Its result has been multiplied by the `scales`.
+    """A program has `ops`, and the length of each axis in `sizes`.
 
+    Its result has been multiplied by the `scales`, or if it has a sum, as `ScaleRatio` says.
     `circuit` computes the regions, and `ports` are the tensors that it may read, whose entries it numbers in order.
     Once the program is written out, its last op is a region, which takes the circuit's first outputs.
     """
@@ -156,11 +166,15 @@ class TensorProgram:
 
     def size(self, axes: Axes) -> int:
         """Return the number of entries in a tensor with these axes."""
-        return math.prod(self.shape(axes))
+        return math.prod(map(self.sizes.__getitem__, axes))
 
     def entries(self, tensor: int) -> int:
         """Return the number of entries in the tensor with this number."""
-        return self.size(self.ops[tensor].axes)
+        return self._entries[tensor]
+
+    @cached_property
+    def _entries(self) -> list[int]:
+        return [self.size(op.axes) for op in self.ops]
 
     def with_circuit(self, circuit: Circuit) -> "TensorProgram":
         """Return the program with another circuit, which must have the same outputs unless it is the only region."""
@@ -204,3 +218,12 @@ def with_ports(variables: Sequence[Variable], count: int) -> tuple[Variable, ...
     while name in taken:
         name += "_"
     return (*variables, Variable.numbered(name, count)) if count else tuple(variables)
+
+
+def joined(lists: list[list[int]]) -> list[int]:
+    """Return the longest of some operands' lists, extended by the others, so that a long chain takes linear time."""
+    longest = max(lists, key=len, default=[])
+    for other in lists:
+        if other is not longest:
+            longest += other
+    return longest

@@ -132,13 +132,18 @@ def _(op: Region, program: TensorProgram) -> list[str]:
 
 
 @_spelling.register
-def _(op: Add | Scale | RowShare, program: TensorProgram) -> list[str]:
-    return [{Add: "add", Scale: "scale", RowShare: "row_share"}[type(op)], references(op.operands)]
+def _(op: Add, program: TensorProgram) -> list[str]:
+    return ["add", references(op.operands), "alike" * op.alike]
+
+
+@_spelling.register
+def _(op: Scale | RowShare, program: TensorProgram) -> list[str]:
+    return [{Scale: "scale", RowShare: "row_share"}[type(op)], references(op.operands)]
 
 
 @_spelling.register
 def _(op: ScaleRatio, program: TensorProgram) -> list[str]:
-    return ["scale_ratio", references(op.operands[: op.above]), _clause("over", references(op.operands[op.above :]))]
+    return ["scale_ratio", references(op.operands), "may_vanish" * op.may_vanish]
 
 
 @_spelling.register
@@ -351,8 +356,13 @@ def _read_region(words: _Words) -> Region:
 
 
 def _read_ratio(words: _Words) -> ScaleRatio:
-    above = words.operands()
-    return ScaleRatio(above + words.reader.tensors(words.clause("over")), len(above))
+    may_vanish = words.flag("may_vanish")
+    return ScaleRatio(words.operands(), may_vanish)
+
+
+def _read_sum(words: _Words) -> Add:
+    alike = words.flag("alike")
+    return Add(words.operands(), alike)
 
 
 _READERS: dict[str, Callable[[_Words], TensorOp]] = {
@@ -360,7 +370,7 @@ _READERS: dict[str, Callable[[_Words], TensorOp]] = {
     "const": lambda words: _read_table(words, has_parameters=False),
     "param": lambda words: _read_table(words, has_parameters=True),
     "contract": _read_contraction,
-    "add": lambda words: Add(words.operands()),
+    "add": _read_sum,
     "region": _read_region,
     "scale": lambda words: Scale(words.operands(1)),
     "scale_ratio": _read_ratio,

@@ -172,8 +172,6 @@ def _scale_op_faults(op: Scale, program: TensorProgram) -> Iterator[str]:
 
 @_own_faults.register
 def _ratio_faults(op: ScaleRatio, program: TensorProgram) -> Iterator[str]:
-    if not 0 <= op.above <= len(op.operands):
-        yield f"has {op.above} operands above the line, out of {len(op.operands)}"
     for operand in op.operands:
         if not isinstance(program.ops[operand], Scale):
             yield f"is a ratio of scales, but %{operand} is none"

@@ -10,8 +10,7 @@ from acir.evidence.cases import Cases
 from acir.inference.build import Request, begin
 from acir.inference.complete_rows import flows_for
 from acir.inference.machine import Machine
-from acir.inference.pipeline import build_ready, load_ready
-from acir.inference.tensor_stages import tensor_stages
+from acir.inference.pipeline import OwnProgram, build, build_ready, load_ready
 from acir.ir import Circuit, TensorProgram, Variable
 from acir.ir.models.probabilistic import TRACTABLE
 from acir.ir.variable import continuous
@@ -37,10 +36,9 @@ class Counter:
     def __init__(
         self, program: TensorProgram, columns: tuple[Variable, ...], machine: Machine, distribution: bool
     ) -> None:
-        written = begin(program)
-        for stage in [] if program.is_one_region else tensor_stages(machine if machine.device.is_host else None):
-            written = stage.run(written)
-        written = written.through(PassManager(default_passes(), check=False))
+        passes = PassManager(default_passes(), check=False)
+        source = OwnProgram(columns, passes, machine if machine.device.is_host else None)
+        written = build(source, Request(LOG_PROB), machine, begin(program), until="optimise")
         self._circuit = written.circuit
         self._machine = machine
         self._columns = columns

@@ -23,6 +23,7 @@ _TRACE = 1e-200
 """Added to counts, so that no distribution has a total of zero."""
 
 _BYTES_PER_ENTRY = 160
+_BYTES_PER_VARIABLE = 10_000  # Its ops and steps.
 
 Tables = tuple[Floats, Floats]
 """These are the transitions and the emissions."""
@@ -108,9 +109,9 @@ def _as_rows(transitions: Floats, emissions: Floats) -> Floats:
 
 
 def tree_bytes(schema: Schema, hidden: int, count: int = 1) -> int:
-    """Return the memory to learn so many trees, one after another. A table costs as much as 8 more states would."""
-    entries = (hidden + 8) * ((hidden + 8) * len(schema.names) + int(schema.offsets[-1]))
-    return (_BYTES_PER_ENTRY + 8 * count) * entries
+    """Return the memory to learn so many trees, one after another."""
+    entries = hidden * (hidden * len(schema.names) + int(schema.offsets[-1]))
+    return (_BYTES_PER_ENTRY + 8 * count) * entries + _BYTES_PER_VARIABLE * len(schema.names)
 
 
 def check_tree_size(schema: Schema, hidden: int, job: Job, count: int = 1) -> None:

@@ -16,12 +16,13 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from acir.ir import Network, Plan, Variable
+from acir.ir.analysis import patterns
 from acir.ir.tensor.plan import Indicators, Leaf, TableLeaf, level_axes
 from acir.lowering.planning import annealing, for_tiles, ordering
 from acir.lowering.planning.narrowing import narrow
 from acir.lowering.planning.ordering import HOPELESS, Heuristic, Order
 from acir.lowering.writeout import build_circuit
-from acir.passes.tensor import partition
+from acir.passes.tensor import fold_tables, partition
 from acir.support import cache as disk
 from acir.support.arrays import Floats, Ints
 
@@ -143,7 +144,7 @@ def find_plan(tensors: Tensors, known: dict[str, Ints], tiled: bool = False) -> 
 
 @cache
 def _search_source() -> str:
-    modules = sys.modules[__name__], annealing, for_tiles, ordering, partition
+    modules = sys.modules[__name__], annealing, for_tiles, ordering, partition, patterns, fold_tables
     return disk.fingerprint(*map(inspect.getsource, modules))
 
 

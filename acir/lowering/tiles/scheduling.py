@@ -10,7 +10,7 @@ import numpy as np
 
 from acir.errors import TooLarge
 from acir.ir import TensorProgram
-from acir.ir.analysis.patterns import Pattern
+from acir.ir.analysis.patterns import Pattern, Patterns
 from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
 from acir.ir.tensor.program import ZERO, Region, Scale, SumRows
 from acir.ir.tensor.storage import Storage, sliced_axes
@@ -26,12 +26,16 @@ MOST_SLOTS = 2**31 - 1
 _NO_TENSOR = -1
 
 
-def schedule_program(program: TensorProgram, layer_of: Ints, reuse: Reuse, scheduling: Scheduling) -> Schedule:
+def schedule_program(
+    program: TensorProgram, layer_of: Ints, reuse: Reuse, scheduling: Scheduling, pattern_bytes: int
+) -> Schedule:
     """Schedule a program that is written out. Unless it is one region, it must have been through `with_own_nodes`."""
     if program.is_one_region:
         return schedule(program.circuit, layer_of, reuse)
     sparse = schedule(program.circuit, layer_of, reuse, phases_of(program))
-    return _Buffers(program, sparse, reuse is not Reuse.NEVER, tiling_for(program, scheduling)).finish()
+    return _Buffers(program, sparse, reuse is not Reuse.NEVER, tiling_for(program, scheduling)).finish(
+        Patterns(program, pattern_bytes)
+    )
 
 
 def tiling_for(program: TensorProgram, scheduling: Scheduling) -> Tiling:
@@ -40,6 +44,8 @@ def tiling_for(program: TensorProgram, scheduling: Scheduling) -> Tiling:
 
 
 class _Buffers:
+    """This places a program's tensors, given the `sparse` schedule of its regions."""
+
     def __init__(self, program: TensorProgram, sparse: Schedule, reuses: bool, tiling: Tiling) -> None:
         self._program = program
         self._sparse = sparse
@@ -68,12 +74,13 @@ class _Buffers:
                 is_computed = op.outputs.ravel() != ZERO
                 self._own(number, sparse.outputs[op.outputs.ravel()[is_computed]], is_computed)
 
-    def finish(self) -> Schedule:
+    def finish(self, patterns: Patterns) -> Schedule:
+        """Return the schedule with its tiled steps, and with the regions' operands in their final slots."""
         program = self._program
         sparse = self._sparse
         values = sparse.values()
         is_slot = np.ones(len(sparse.operands), bool)
-        is_slot[2 * spans(np.zeros(len(values), np.int64), values[:, 2]) + _each_scaled_start(values)] = False
+        is_slot[_scalar_positions(values)] = False
         slots = sparse.operands[is_slot]
         phases = np.repeat(
             np.repeat(sparse.layer_phases, np.diff(sparse.layer_starts)), 1 + 2 * values[:, 1] + values[:, 2]
@@ -91,7 +98,7 @@ class _Buffers:
         operands = sparse.operands.copy()
         operands[is_slot] = moved[slots]
 
-        writer = StepWriter(program, self._storage, self._placements, self._tiling, descends=not self._reuses)
+        writer = StepWriter(program, self._storage, self._placements, patterns, self._tiling, descends=not self._reuses)
         return replace(
             sparse,
             operands=operands,
@@ -137,6 +144,10 @@ class _Buffers:
             self._parameters.append(np.stack([first + positions, indices[positions]]))
         self._scalars.append(values)
         self._scalar_count += len(values)
+        if self._scalar_count > MOST_SLOTS:
+            raise TooLarge(
+                f"a kernel's table may have at most {MOST_SLOTS:,} entries, and this model has more numbers."
+            )
         return first
 
     def _place(self, first_slot: int, owners: Ints, times: Ints) -> tuple[int, int]:
@@ -174,9 +185,11 @@ class _Buffers:
         }
 
 
-def _each_scaled_start(values: Ints) -> Ints:
-    """Return for each scaled term the position of its value's first one."""
-    return np.repeat(values[:, 0] + 1 + 2 * values[:, 1], values[:, 2])
+def _scalar_positions(values: Ints) -> Ints:
+    """Return the positions of the operands that are scalars and not slots: the first of each scaled term."""
+    positions, pairs, scaled = values.T
+    term_in_value = spans(np.zeros(len(values), np.int64), scaled)
+    return np.asarray(np.repeat(positions + 1 + 2 * pairs, scaled) + 2 * term_in_value)
 
 
 def _mostly_tables_by_vectors(program: TensorProgram) -> bool:

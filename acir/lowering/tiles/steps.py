@@ -16,6 +16,7 @@ from acir.ir.tensor.plan import Axes, Contraction
 from acir.ir.tensor.program import ZERO, Region, RowShare, Scale, ScaleRatio, SumRows
 from acir.ir.tensor.sides import Sides, ungrouped
 from acir.ir.tensor.storage import Storage, sliced_axes
+from acir.lowering.schedule import ONE
 from acir.lowering.tiles.blocks import Blocks, Cover, Loops, Masks, Shape
 from acir.lowering.tiles.buffers import Placement, ordered_sides, sides_of_slice
 from acir.lowering.tiles.tables import DESCENT_FIELDS, STEP_FIELDS, Mode, Step, Tiles, Tiling
@@ -35,9 +36,11 @@ class _Written(NamedTuple):
 def oriented(
     program: TensorProgram, placements: Sequence[Placement], op: Contraction | SumRows, tiling: Tiling
 ) -> tuple[int, int]:
-    """Return the left and the right operand of the blocks. A table is on the left, or else the longer side is columns.
+    """Return the left and the right operand of a contraction's blocks.
 
-    If tiles have just one column, the longer side is rows. Sums over rows have their table's innermost axis there.
+    Only the left one can be a table. A sum over rows has its table's innermost axis on the left, to add to neighbouring
+    sums at once. Otherwise the longer side is the columns, along which one row's vectors run,
+    unless tiles have just one.
     """
     first, second = op.operands[:2]
     if placements[first].in_scalars or placements[second].in_scalars:
@@ -50,10 +53,19 @@ def oriented(
 
 
 class StepWriter:
-    """For a query that `descends`, every entry counts as read, since the descent looks at all the terms of a sum."""
+    """This writes the tables of a program's steps.
+
+    For a query that `descends`, every entry counts as read, since the descent looks at all the terms of a sum.
+    """
 
     def __init__(
-        self, program: TensorProgram, storage: Storage, placements: Sequence[Placement], tiling: Tiling, descends: bool
+        self,
+        program: TensorProgram,
+        storage: Storage,
+        placements: Sequence[Placement],
+        patterns: Patterns,
+        tiling: Tiling,
+        descends: bool,
     ) -> None:
         self._storage = storage
         self._program = program
@@ -61,7 +73,7 @@ class StepWriter:
         self._tiling = tiling
         self._descends = descends
         self._blocks = Blocks(tiling)
-        self._patterns = Patterns(program)
+        self._patterns = patterns
         self._read: dict[int, Pattern] = {}
         self._descents: list[tuple[int, ...]] = []
 
@@ -72,7 +84,7 @@ class StepWriter:
         self._live = self._patterns.live(ports)
         loops = dict.fromkeys(reversed(self._storage.loop_of[:-1]))
         written = [step for steps in reversed(list(map(self._steps, loops))) for step in steps]
-        scales = self._scales(program.scales, len(program.scales))
+        scales = self._scales([op.operands for op in program.ops if isinstance(op, ScaleRatio)] or [program.scales])
         blocks, offsets = self._blocks.tables()
         return Tiles(
             tiling=self._tiling,
@@ -125,7 +137,7 @@ class StepWriter:
         if self._descends:
             self._descents.append((target, *[0] * (DESCENT_FIELDS - 1)))
         if isinstance(op, ScaleRatio):
-            return _Written(number, (Step.SCALE_RATIO, *self._scales(op.operands, op.above), 0, 0, 0, target))
+            return _Written(number, (Step.SCALE_RATIO, *self._scales([op.operands]), op.may_vanish, 0, 0, target))
         (operand,) = op.operands
         self._read[operand] = None
         first = self._placements[operand].first
@@ -133,9 +145,11 @@ class StepWriter:
         kind = Step.SCALE if isinstance(op, Scale) else Step.ROW_SHARE
         return _Written(number, (kind, first, first + entries, 0, 0, 0, target), entries)
 
-    def _scales(self, scales: Sequence[int], above: int) -> tuple[int, int]:
-        """List some scales, the first so many with the power 1 and the others with -1, and return their range."""
-        rows = [(self._placements[scale].first, 1 if place < above else -1, 0) for place, scale in enumerate(scales)]
+    def _scales(self, groups: Sequence[tuple[int, ...]]) -> tuple[int, int]:
+        """List some groups of scales, and return their range. Each group ends in the number one, which is marked."""
+        rows = []
+        for group in groups:
+            rows += [*((self._placements[scale].first, 0, 0) for scale in group), (ONE, 1, 0)]
         first, count = self._blocks.listed(np.array(rows, np.int64).reshape(-1, 3))
         return first, first + count
 
@@ -180,7 +194,7 @@ class StepWriter:
         patterns = self._patterns
         live = self._live
         is_dense = op.sliced or (live[left] is None and live[right] is None and live[number] is None)
-        if is_dense or self._program.size(op.axes + op.summed) < _LEAST_SKIPPED or not patterns.is_followed(op):
+        if is_dense or self._program.size(op.axes + op.summed) < _LEAST_SKIPPED or not patterns.is_followed[number]:
             return self._blocks.dense(shape)
         masks = Masks(
             patterns.flags(live[left], left, sides.left),

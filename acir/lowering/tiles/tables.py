@@ -30,7 +30,7 @@ class Step(enum.IntEnum):
     CONTRACT = 1  # The range is of blocks, and the count is that of their tiles.
     MAXIMISE = 2  # The same, with a maximum for each sum.
     SCALE = 3  # The range is of the slots whose scale is the result.
-    SCALE_RATIO = 4  # The range is of offsets, which hold (a scale's slot, its power).
+    SCALE_RATIO = 4  # The range is of offsets, which list scales. The count is 1 if the ratio may vanish.
     ROW_SHARE = 5  # The range is the slot of the root.
     ADD_TO = 6  # This contracts too, but adds to what the result holds.
 
@@ -65,7 +65,7 @@ class Tiles:
     - the number of tiles in the step's earlier blocks.
 
     If a tile has one column, the list of columns may move the left operand too. `scales` is the range of offsets that
-    has the root's scales, as for a ratio.
+    has the root's groups of scales, in rows of a slot and a flag for the last of its group.
 
     `descents` is for a program that reuses no slot. Its tiled tensors start at `first_tiled_slot`, and each has a row:
     its first slot, that of each operand, whether the left is a table, and the first row and count of two lists of

@@ -35,7 +35,9 @@ def count(program: TensorProgram) -> TensorProgram:
 
 
 class _Backward:
-    """This appends the adjoints to `ops`. The circuit's new outputs are the derivatives by the `wanted` leaves.
+    """This differentiates one program, by appending the adjoints to its ops.
+
+    The circuit's new outputs are the derivatives by the `wanted` leaves.
 
     Leaves are numbered: the indicators, then the old ports, and then the parameters.
     """

@@ -9,6 +9,7 @@ Costs are about the processor's cycles for a vector of rows. No answer depends o
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,9 @@ _PRODUCT = 0.45
 _LOAD = 0.6
 _ENTRY = 1.5
 _STEP = 25.0
+_COMPILED_STEP = 50.0
+_MANY_STEPS = 5000
+"""In a program with more contractions than this, the time to compile each tiled one counts too."""
 _TILE_SIDE = 4
 _WASTE = 1.6
 """Tiles that skip zeros compute about so many times the products that are not zero."""
@@ -54,22 +58,33 @@ def may_tile(program: TensorProgram) -> bool:
     return is_large and not any(isinstance(op, TableLeaf) and op.values.min() < 0 for op in program.ops)
 
 
-def partition(program: TensorProgram, most_terms: float) -> TensorProgram:
-    """Return the program with some contractions tiled. The others have at most `most_terms`, if that can be."""
-    prices, live = _prices(program)
+class Limits(NamedTuple):
+    """The regions may have so many `terms`, and a contraction in them so many `products` if it were dense.
+
+    Finding the zeros may take so many `bytes`.
+    """
+
+    terms: float = math.inf
+    products: float = math.inf
+    bytes: float = math.inf
+
+
+def partition(program: TensorProgram, limits: Limits) -> TensorProgram:
+    """Return the program with some contractions tiled, and the others within the limits, if that can be."""
+    prices, live = _prices(program, limits)
     for penalty in _PENALTIES:
         tiled, cost = _cheapest(program, prices, penalty)
-        if sum(price.terms for number, price in prices.items() if number not in tiled) <= most_terms:
+        if sum(price.terms for number, price in prices.items() if number not in tiled) <= limits.terms:
             break
     all_terms = sum(price.terms for price in prices.values())
-    if all_terms <= most_terms and not _repays(cost, sum(price.written for price in prices.values())):
+    if all_terms <= limits.terms and not _repays(cost, sum(price.written for price in prices.values())):
         return program
     return with_tiles(program, tiled, live)
 
 
 def running_cost(program: TensorProgram) -> tuple[float, float]:
     """Return the cost of a program as `partition` would leave it, and its cost as one region."""
-    prices, _ = _prices(program)
+    prices, _ = _prices(program, Limits())
     written = sum(price.written for price in prices.values())
     least = _cheapest(program, prices, 1.0)[1]
     return least if _repays(least, written) else written, written
@@ -87,10 +102,17 @@ def _repays(cost: float, written: float) -> bool:
     return cost * (_LEAST_SMALL_GAIN if written < _SMALL_COST else _LEAST_GAIN) < written
 
 
-def _prices(program: TensorProgram) -> tuple[dict[int, _Price], list[Pattern]]:
-    patterns = Patterns(program)
+def _prices(program: TensorProgram, limits: Limits) -> tuple[dict[int, _Price], list[Pattern]]:
+    patterns = Patterns(program, limits.bytes, count_repeats=True)
     live = patterns.live({})
-    return {number: _price(program, patterns, live, number, op) for number, op in program.contractions()}, live
+    prices = {number: _price(program, patterns, live, number, op) for number, op in program.contractions()}
+    for number, op in program.contractions():
+        price = prices[number]
+        if op.products(program.sizes) > limits.products and not op.merged:
+            prices[number] = replace(price, written=math.inf)
+        elif len(prices) > _MANY_STEPS:
+            prices[number] = replace(price, tiled=price.tiled + _COMPILED_STEP)
+    return prices, live
 
 
 def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], number: int, op: Contraction) -> _Price:
@@ -101,14 +123,14 @@ def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], numb
     sides = patterns.sides(op)
     results = _count(program, live, number)
     terms = float(dense)
-    if not (live[op.left] is None and live[op.right] is None) and patterns.is_followed(op):
+    if not (live[op.left] is None and live[op.right] is None) and patterns.is_followed[number]:
         left = patterns.flags(live[op.left], op.left, sides.left).sum(axis=1)
         right = patterns.flags(live[op.right], op.right, sides.right).sum(axis=1)
         terms = float((left * right).sum())
     possible = _count(program, patterns.possible, number)
     terms *= results / max(possible, 1)
-    new = _new_values(patterns, live[number], number, op, results)
-    written = (_TERM * terms + _VALUE * results) * new / max(results, 1) + _COMPILED_TERM * terms
+    new = results * patterns.new_shares[number]
+    written = (_TERM * terms + _VALUE * results) * patterns.new_shares[number] + _COMPILED_TERM * terms
 
     _, rows, columns, _ = sides.lengths(program.sizes)
     # Each entry of an operand serves one side of a tile. A table's is one number for all the lanes.
@@ -124,20 +146,6 @@ def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], numb
 def _count(program: TensorProgram, patterns: list[Pattern], tensor: int) -> int:
     pattern = patterns[tensor]
     return program.entries(tensor) if pattern is None else int(np.count_nonzero(pattern))
-
-
-def _new_values(patterns: Patterns, live: Pattern, number: int, op: Contraction, results: int) -> int:
-    """Count a contraction's distinct results, other than those that only hand on an entry of an operand."""
-    sketch = patterns.sketches[number]
-    if sketch is None:
-        return results
-    values = np.unique(sketch if live is None else sketch[live])
-    for operand in op.operands:
-        own = patterns.sketches[operand]
-        if own is not None and len(values) and own.size <= 4 * sketch.size:
-            found = np.searchsorted(values, own.ravel()).clip(max=len(values) - 1)
-            values = np.delete(values, found[values[found] == own.ravel()])
-    return len(values)
 
 
 def _cheapest(program: TensorProgram, prices: dict[int, _Price], penalty: float) -> tuple[set[int], float]:

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from acir.ir.tensor.plan import Contraction, TableLeaf
-from acir.ir.tensor.program import Add, Rewriter, Scale, ScaleRatio, TensorProgram
+from acir.ir.tensor.program import Add, Rewriter, Scale, ScaleRatio, TensorProgram, joined
 
 _LEAST_DRIFT = 2.0
 """Unlikely evidence moves a tensor further than its tables' entropy says, so each counts for at least so many bits."""
@@ -32,9 +32,10 @@ def rescale(program: TensorProgram, range_bits: int) -> TensorProgram:
         drift.append(_drift(op) if isinstance(op, TableLeaf) else sum(drift[operand] for operand in op.operands))
         work.append(sum(work[operand] for operand in op.operands))
         if isinstance(op, Add):
-            scales.append(_add_at_one_scale(rewriter, number, op, [scales[operand] for operand in op.operands]))
+            _add_at_one_scale(rewriter, number, op, [scales[operand] for operand in op.operands])
+            scales.append([])
             continue
-        scales.append(_joined([scales[operand] for operand in op.operands if scales[operand]]))
+        scales.append(joined([scales[operand] for operand in op.operands if scales[operand]]))
         tensor = rewriter.copy(number)
         if not isinstance(op, Contraction):
             continue
@@ -50,27 +51,21 @@ def rescale(program: TensorProgram, range_bits: int) -> TensorProgram:
     return replace(rewriter.finish(), scales=tuple(scales[-1]))
 
 
-def _add_at_one_scale(rewriter: Rewriter, number: int, op: Add, scales: list[list[int]]) -> list[int]:
-    """Append a sum whose terms all have the scales of the one that had most, and return those."""
-    common = max(scales, key=len)
-    terms = []
-    for operand, own in zip(op.operands, scales, strict=True):
-        term = rewriter.number[operand]
-        if common and own is not common:
-            ratio = rewriter.add(ScaleRatio((*common, *own), len(common)))
-            term = rewriter.add(Contraction(ratio, term, (), ()))
-        terms.append(term)
-    rewriter.number[number] = rewriter.add(Add(tuple(terms)))
-    return common
+def _add_at_one_scale(rewriter: Rewriter, number: int, op: Add, scales: list[list[int]]) -> None:
+    """Append a sum whose terms have these scales, and are brought to a common one.
 
-
-def _joined(lists: list[list[int]]) -> list[int]:
-    """Return the longest list, extended by the others, so that a long chain takes linear time."""
-    longest = max(lists, key=len, default=[])
-    for other in lists:
-        if other is not longest:
-            longest += other
-    return longest
+    Terms that are alike get one more scale each, so that their scales alone tell which of them are negligible.
+    """
+    terms = [rewriter.number[operand] for operand in op.operands]
+    if any(scales):
+        for position, own in enumerate(scales if op.alike else ()):
+            term = terms[position]
+            rewriter.ops[term] = replace(rewriter.ops[term], tiled=True)  # type: ignore[arg-type]
+            own.append(rewriter.add(Scale((term,))))
+            terms[position] = rewriter.add(Contraction(own[-1], term, (), (), tiled=True))
+        ratios = [rewriter.add(ScaleRatio(tuple(own), may_vanish=op.alike)) for own in scales]
+        terms = [rewriter.add(Contraction(ratio, term, (), ())) for ratio, term in zip(ratios, terms, strict=True)]
+    rewriter.number[number] = rewriter.add(replace(op, operands=tuple(terms)))
 
 
 def _drift(table: TableLeaf) -> float:
