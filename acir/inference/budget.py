@@ -8,9 +8,16 @@ import math
 from dataclasses import dataclass
 
 from acir.errors import TooLarge
+from acir.inference.needs import (
+    BYTES_PER_HELD_ENTRY,
+    BYTES_PER_WRITTEN_EDGE,
+    forward_bytes,
+    held_bytes,
+    marginals_bytes,
+    shared_bytes,
+)
 from acir.ir import Network, Plan, TensorProgram
 from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
-from acir.ir.tensor.storage import Storage, peak_entries
 from acir.lowering.to_tensors import program_of_plan
 from acir.lowering.writeout import count_edges
 from acir.passes.tensor.partition import Limits, may_tile
@@ -19,16 +26,11 @@ from acir.queries.log_prob import LOG_PROB
 from acir.queries.marginals import MARGINALS
 from acir.support.units import format_bytes, format_count
 
-_BYTES_PER_WRITTEN_EDGE = 48
-_BYTES_PER_REGION_EDGE = 24  # Once a query has added its own.
 _BYTES_PER_DENSE_PRODUCT = 16  # While its step is written out, whether or not it is zero.
 _BYTES_PER_STATE = 400  # Its label, its indicator and its place in an answer.
 _BYTES_PER_ENTRY = 16  # The table, and the copy that a pass or the planner makes.
 _BYTES_PER_WORKED_ENTRY = 32  # Besides, while one table is compared with a noisy-or or narrowed.
 _MAX_COUNTED_PRODUCTS = 5 * 10**8  # Finding the zeros among more would take longer than a refusal should.
-_BYTES_PER_HELD_ENTRY = (
-    20  # In the widest number format, and a quarter more for the gaps between buffers and for tables.
-)
 _MOST_WRITTEN_TERMS = 4_000_000  # More would take many seconds to compile.
 
 _RAISE_LIMIT = " Or, if the machine has the memory, raise max_memory (--max-memory)."
@@ -60,39 +62,40 @@ class Budget:
 
     def check_plan(self, plan: Plan, tiled: bool = False) -> None:
         """Refuse a plan that would not fit once it is written out; nor as tensors, if it may be `tiled`."""
-        if plan.price.edges * _BYTES_PER_WRITTEN_EDGE > self.limit:
+        if plan.price.edges * BYTES_PER_WRITTEN_EDGE > self.limit:
             self.check_program(program_of_plan(plan), tiled)
 
     def check_program(self, program: TensorProgram, tiled: bool) -> None:
         """Do the same for a program of which nothing is written out yet."""
-        as_tensors = _tensor_bytes(program) if tiled and may_tile(program) else math.inf
+        as_tensors = forward_bytes(program) if tiled and may_tile(program) else math.inf
         if as_tensors <= self.limit:
             return
         edges, size = self.written_size(program)
         if as_tensors < size and size > self.limit:
             work = f"{format_count(sum(op.products(program.sizes) for _, op in program.contractions()))} products"
-            raise self._refusal("the model", work, f"about {format_bytes(as_tensors)} to run", _RAISE_LIMIT)
+            need = f"about {format_bytes(marginals_bytes(program))} for marginals or {format_bytes(as_tensors)} for log_prob"
+            raise self._refusal("the model", work, need, _RAISE_LIMIT)
         self._check("the circuit", edges, size)
 
     def written_size(self, program: TensorProgram) -> tuple[int, int]:
         """Return the edges and the bytes of writing a program out. If dense does not fit, zeros are counted."""
         steps = [(op.products(program.sizes), bool(op.summed or op.merged)) for _, op in program.contractions()]
         edges = min(program.circuit.edges + sum(products * (2 + sums) for products, sums in steps), 10**300)
-        size = edges * _BYTES_PER_WRITTEN_EDGE
+        size = edges * BYTES_PER_WRITTEN_EDGE
         passing = max((products for products, _ in steps), default=0) * _BYTES_PER_DENSE_PRODUCT
         is_plan = all(isinstance(op, TableLeaf | Indicators | Contraction) for op in program.ops)
         if is_plan and passing <= self.limit < size and edges <= 3 * _MAX_COUNTED_PRODUCTS:
             edges = count_edges(program)
-            size = min(size, edges * _BYTES_PER_WRITTEN_EDGE + passing)
+            size = min(size, edges * BYTES_PER_WRITTEN_EDGE + passing)
         return edges, size
 
     def holds_tensors(self, program: TensorProgram) -> bool:
         """Tell whether one row's forward pass fits, if every contraction that can be is tiled."""
-        return _tensor_bytes(program) <= self.limit
+        return forward_bytes(program) <= self.limit
 
     def partition_limits(self, program: TensorProgram) -> Limits:
         """Return how much of a program may be written out, beside its tensors."""
-        spare = self.limit - _tensor_bytes(program)
+        spare = self.limit - forward_bytes(program)
         terms = min(spare // (2 * 3 * MARGINALS.bytes_per_edge), _MOST_WRITTEN_TERMS)
         return Limits(terms, spare // (2 * _BYTES_PER_DENSE_PRODUCT), self.pattern_bytes)
 
@@ -103,12 +106,11 @@ class Budget:
 
     def most_entries(self, program: TensorProgram) -> int:
         """Return how many entries a program's tiled tensors may hold at once, for one row."""
-        return (self.limit - _fixed_bytes(program)) // _BYTES_PER_HELD_ENTRY
+        return (self.limit - shared_bytes(program)) // BYTES_PER_HELD_ENTRY
 
     def check_tensors(self, program: TensorProgram, keeps_all: bool) -> None:
         """Refuse a query's program whose tiled tensors would not fit for one row, before its tables are made."""
-        entries = int(Storage(program).entries().sum()) if keeps_all else peak_entries(program)
-        self.check_bytes("this query", entries * _BYTES_PER_HELD_ENTRY + _fixed_bytes(program))
+        self.check_bytes("this query", held_bytes(program, keeps_all))
 
     def check_query(self, query: Query, edges: int, splits_sums: bool = False) -> None:
         """Before turning a circuit into a program. Splitting its sums makes one more copy."""
@@ -125,7 +127,7 @@ class Budget:
 
     def beyond_reach(self, edges: float) -> TooLarge:
         """The error for a model of which only a lower bound was worth finding."""
-        size = format_bytes(edges * _BYTES_PER_WRITTEN_EDGE)
+        size = format_bytes(edges * BYTES_PER_WRITTEN_EDGE)
         return self._refusal("the circuit", f"{format_count(edges)} edges or more", f"at least {size} to compile", "")
 
     def _check(self, job: str, edges: int, size: int) -> None:
@@ -144,15 +146,3 @@ class Budget:
 def _table_bytes(network: Network) -> int:
     entries = [math.prod(factor.shape) for factor in network.factors]
     return sum(entries) * _BYTES_PER_ENTRY + max(entries, default=0) * _BYTES_PER_WORKED_ENTRY
-
-
-def _tensor_bytes(program: TensorProgram) -> int:
-    """Return the memory for one row's forward pass in tiles. A gate's positive form is written out all the same."""
-    written = sum(3 * op.products(program.sizes) for _, op in program.contractions() if op.merged)
-    return peak_entries(program) * _BYTES_PER_HELD_ENTRY + written * _BYTES_PER_WRITTEN_EDGE + _fixed_bytes(program)
-
-
-def _fixed_bytes(program: TensorProgram) -> int:
-    """Return the memory for a program's tables and its regions, which all rows share."""
-    numbers = sum(op.values.size for op in program.ops if isinstance(op, TableLeaf))
-    return numbers * _BYTES_PER_ENTRY + program.circuit.edges * _BYTES_PER_REGION_EDGE

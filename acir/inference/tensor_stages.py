@@ -6,10 +6,14 @@ from functools import partial
 from acir.codegen.numbers import Plain, Plain32
 from acir.inference.build import Build, Stage
 from acir.inference.machine import Machine
+from acir.inference.needs import BYTES_PER_WRITTEN_EDGE
 from acir.lowering.writeout import write_regions
 from acir.passes.tensor.fold_tables import fold_tables
 from acir.passes.tensor.partition import may_tile, partition
 from acir.passes.tensor.rescale import rescale
+
+_BYTES_PER_PRODUCT = 3 * BYTES_PER_WRITTEN_EDGE
+_SMALL_CIRCUIT_BYTES = 1 << 30
 
 
 def tensor_stages(machine: Machine | None) -> list[Stage]:
@@ -18,12 +22,14 @@ def tensor_stages(machine: Machine | None) -> list[Stage]:
 
 
 def _partition(machine: Machine | None, build: Build) -> Build:
-    """If no contraction is worth tiling, the program stays as it was, and becomes the model's whole circuit."""
+    """If nothing is worth tiling, a small program stays as it was, and a large one at least loses its dead entries."""
     if machine is None or not may_tile(build.ir) or not machine.budget.holds_tensors(build.ir):
         return build
     folded = build.then("fold tables", fold_tables(build.ir))
     program = partition(folded.ir, machine.budget.partition_limits(folded.ir))
     if not program.tiled_products:
-        return build if machine.budget.written_size(build.ir)[1] <= machine.budget.limit else folded
+        dense_products = sum(op.products(program.sizes) for _, op in program.contractions())
+        is_small = dense_products * _BYTES_PER_PRODUCT <= min(machine.budget.limit, _SMALL_CIRCUIT_BYTES)
+        return build if is_small else folded.then("partition", program)
     numbers = Plain32 if machine.precision == "float32" else Plain
     return folded.then("partition", program).then("rescale", rescale(program, round(-math.log2(numbers.FLOOR))))

@@ -138,8 +138,6 @@ class _Regions:
         axes, ids = self._take(tensor)
         ids = np.asarray(ids).transpose([axes.index(axis) for axis in op.axes])
         live = ids != ZERO
-        if isinstance(op, Contraction) and op.live is not None:
-            live = live & op.live
         outputs = np.where(live, self._output_count - 1 + np.cumsum(live).reshape(ids.shape), ZERO)
         self._outputs.append(ids[live])
         self._output_count += len(self._outputs[-1])
@@ -158,9 +156,12 @@ class _Regions:
 
     def _take(self, tensor: int) -> Tensor:
         """Return the nodes of a tensor that is read for the last time, or of a leaf."""
-        if tensor in self._written:
-            return self._written.pop(tensor)
         op = self._program.ops[tensor]
+        if tensor in self._written:
+            axes, ids = self._written.pop(tensor)
+            if isinstance(op, Contraction) and op.live is not None:
+                ids = np.where(op.live.transpose([op.axes.index(axis) for axis in axes]), ids, ZERO)
+            return axes, ids
         shape = self._program.shape(op.axes)
         constants = len(self._numbers)
         if isinstance(op, Indicators):

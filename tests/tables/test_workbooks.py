@@ -144,7 +144,8 @@ def test_merged_cells_have_their_ranges_value(cli):
     assert query(cli).stdout == query(cli, name="t.csv").stdout
 
 
-def test_a_merged_range_may_reach_below_the_last_filled_cell():
+def test_a_merged_range_may_reach_below_the_last_filled_cell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with xlsxwriter.Workbook("t.xlsx") as workbook:
         sheet = workbook.add_worksheet()
         sheet.write_column("A1", ["Starts", "yes"])

@@ -17,6 +17,7 @@ from acir.errors import EvidenceError, TooLarge
 from acir.evidence.cases import Cases
 from acir.lowering.schedule import FOR_ONE_THREAD, FOR_WIDE_REGISTERS
 from acir.lowering.tiles.tables import Tiling
+from acir.queries.base import Query
 from acir.runtime.device import Device
 from acir.runtime.executable import Call, Chunk, Division, ProgramExecutable, Results
 from acir.runtime.runner import run_rows
@@ -74,7 +75,12 @@ class CpuExecutable(ProgramExecutable[Scratch]):
         if self._widest_row > self._memory_budget:
             raise TooLarge(
                 f"this query needs {format_bytes(program.nbytes + self._widest_row)} to run, but the memory "
-                f"budget is {format_bytes(max_memory)}. Raise max_memory (--max-memory), or name fewer targets."
+                f"budget is {format_bytes(max_memory)}. Raise max_memory (--max-memory)"
+                + (
+                    ", or name fewer targets."
+                    if isinstance(program.query, Query) and program.query.takes_targets
+                    else "."
+                )
             )
 
     def run(self, cases: Cases, arguments: Arguments | None = None, row_weights: Floats | None = None) -> Results:
@@ -83,7 +89,10 @@ class CpuExecutable(ProgramExecutable[Scratch]):
             if results is not None:
                 return results
         call = Call(cases, arguments or {}, row_weights)
-        return run_rows(self, call, self._division(call))
+        results = run_rows(self, call, self._division(call))
+        if self.program.tiling is not None and self.nbytes - self.table_bytes > self._memory_budget // 4:
+            self.idle.clear()  # Another query's program may need that memory next.
+        return results
 
     def sum_length(self, call: Call) -> int:
         return len(self.program.schedule.scalars)

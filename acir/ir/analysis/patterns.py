@@ -20,8 +20,10 @@ from acir.support.arrays import Flags, Floats
 Pattern = Flags | None
 
 _SMALL_ENTRIES = 1 << 17
-_SPARSE_SHARE = 0.02
-"""A larger tensor is followed only if less than this share of its contraction's products can be other than zero."""
+_SPARSE_SHARE = 0.05
+_DENSE_SHARE = 0.5
+"""A larger tensor is followed if few of its products or of its live entries are not zero, or if half of it may be."""
+_MOST_COMPARED_ENTRIES = 1 << 19
 _MOST_ENTRIES = 1 << 23
 _MOST_PRODUCTS = 1 << 28
 _SAMPLED_ENTRIES = 4096
@@ -53,7 +55,12 @@ class Patterns:
             density = 1.0 if sketch is None else np.count_nonzero(sketch) / sketch.size
             self._densities.append(density)
             self.possible.append(None if sketch is None or density == 1 else np.asarray(sketch != 0))
-            if count_repeats and sketch is not None and op.operands and density:
+            if (
+                count_repeats
+                and sketch is not None
+                and op.operands
+                and 0 < density * sketch.size <= _MOST_COMPARED_ENTRIES
+            ):
                 self.new_shares[number] = self._new_values(sketch, op.operands) / (density * sketch.size)
             for operand in op.operands:
                 if last_reader[operand] == number:
@@ -92,6 +99,8 @@ class Patterns:
         program = self._program
         left, right = op.operands[:2]
         has_zeros = result is not None or self.possible[left] is not None or self.possible[right] is not None
+        if result is not None and not self.is_followed[number] and result.mean() < _SPARSE_SHARE:
+            self.is_followed[number] = self._follow(op, is_sparse=True)
         if not has_zeros or not self.is_followed[number]:
             return [None, None]
         sides = self.sides(op)
@@ -112,14 +121,16 @@ class Patterns:
                 values = np.delete(values, found[values[found] == own.ravel()])
         return len(values)
 
-    def _follow(self, op: Contraction | SumRows) -> bool:
+    def _follow(self, op: Contraction | SumRows, is_sparse: bool = False) -> bool:
         """Tell whether a contraction's zeros are worth the time and the memory to find them, and if so, take that."""
         program = self._program
         if isinstance(op, Contraction) and op.merged:
             return False
         left, right = op.operands[:2]
         largest = max(program.size(op.axes), program.entries(left), program.entries(right))
-        limit = _MOST_ENTRIES if self._densities[left] * self._densities[right] < _SPARSE_SHARE else _SMALL_ENTRIES
+        density = self._densities[left] * self._densities[right]
+        is_sparse = is_sparse or density < _SPARSE_SHARE or density * program.size(op.summed) < _DENSE_SHARE
+        limit = _MOST_ENTRIES if is_sparse else _SMALL_ENTRIES
         if isinstance(program.ops[left], TableLeaf) or isinstance(program.ops[right], TableLeaf):
             limit = max(limit, min(program.entries(min(op.operands[:2], key=self._is_computed)), _MOST_ENTRIES))
         products = program.size(op.axes + op.summed)

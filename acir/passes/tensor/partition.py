@@ -78,7 +78,7 @@ def partition(program: TensorProgram, limits: Limits) -> TensorProgram:
             break
     all_terms = sum(price.terms for price in prices.values())
     if all_terms <= limits.terms and not _repays(cost, sum(price.written for price in prices.values())):
-        return program
+        tiled = set()
     return with_tiles(program, tiled, live)
 
 
