@@ -73,7 +73,8 @@ class Budget:
         edges, size = self.written_size(program)
         if as_tensors < size and size > self.limit:
             work = f"{format_count(sum(op.products(program.sizes) for _, op in program.contractions()))} products"
-            need = f"about {format_bytes(marginals_bytes(program))} for marginals or {format_bytes(as_tensors)} for log_prob"
+            most = marginals_bytes(program)
+            need = f"about {format_bytes(most)} for marginals or {format_bytes(as_tensors)} for log_prob"
             raise self._refusal("the model", work, need, _RAISE_LIMIT)
         self._check("the circuit", edges, size)
 
@@ -92,6 +93,10 @@ class Budget:
     def holds_tensors(self, program: TensorProgram) -> bool:
         """Tell whether one row's forward pass fits, if every contraction that can be is tiled."""
         return forward_bytes(program) <= self.limit
+
+    def most_folded_entries(self, program: TensorProgram) -> int:
+        """Return by how many entries a program's tables may grow, in a small part of the memory that is spare."""
+        return (self.limit - forward_bytes(program)) // (16 * _BYTES_PER_ENTRY)
 
     def partition_limits(self, program: TensorProgram) -> Limits:
         """Return how much of a program may be written out, beside its tensors."""

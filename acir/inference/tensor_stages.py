@@ -25,7 +25,7 @@ def _partition(machine: Machine | None, build: Build) -> Build:
     """If nothing is worth tiling, a small program stays as it was, and a large one at least loses its dead entries."""
     if machine is None or not may_tile(build.ir) or not machine.budget.holds_tensors(build.ir):
         return build
-    folded = build.then("fold tables", fold_tables(build.ir))
+    folded = build.then("fold tables", fold_tables(build.ir, machine.budget.most_folded_entries(build.ir)))
     program = partition(folded.ir, machine.budget.partition_limits(folded.ir))
     if not program.tiled_products:
         dense_products = sum(op.products(program.sizes) for _, op in program.contractions())

@@ -20,7 +20,7 @@ from acir.support.arrays import Flags, Floats
 Pattern = Flags | None
 
 _SMALL_ENTRIES = 1 << 17
-_SPARSE_SHARE = 0.05
+_SPARSE_SHARE = 0.15
 _DENSE_SHARE = 0.5
 """A larger tensor is followed if few of its products or of its live entries are not zero, or if half of it may be."""
 _MOST_COMPARED_ENTRIES = 1 << 19

@@ -11,8 +11,8 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from acir.ir.analysis.line_groups import LineGroups, sort_keys
 from acir.lowering.tiles.tables import BLOCK_FIELDS, Mode, Tiling
 from acir.support.arrays import Flags, Ints, starts
 
@@ -135,8 +135,8 @@ class Blocks:
 
     def _sparse(self, shape: Shape, live: Masks, read: Flags) -> Cover | None:
         left, right, result = live
-        rows = _Groups(left & result.any(axis=2, keepdims=True), self._tiling.rows)
-        columns = _Groups(right & result.transpose(0, 2, 1).any(axis=2, keepdims=True), self._tiling.columns)
+        rows = LineGroups(left & result.any(axis=2, keepdims=True), self._tiling.rows)
+        columns = LineGroups(right & result.transpose(0, 2, 1).any(axis=2, keepdims=True), self._tiling.columns)
         is_needed = columns.joined(rows.joined(result).transpose(0, 2, 1)).transpose(0, 2, 1)
         terms = rows.terms[:, :, None] & columns.terms[:, None] & is_needed[..., None]
         term_counts = terms.sum(axis=3)
@@ -168,7 +168,7 @@ class Blocks:
         )
         return cover._replace(reads=reads)
 
-    def _lists(self, groups: "_Groups", offsets: Ints) -> Ints:
+    def _lists(self, groups: LineGroups, offsets: Ints) -> Ints:
         """Add each group's list, from the offsets for each matrix and line. Return where each group's starts."""
         in_order = np.take_along_axis(offsets, groups.order[..., None], axis=1)
         first, _ = self.listed(in_order[np.arange(in_order.shape[1]) < groups.counts.sum(axis=1)[:, None]])
@@ -176,38 +176,9 @@ class Blocks:
 
     def _term_lists(self, terms: Flags, offsets: Ints) -> Ints:
         """Add a list for each distinct row of flags, and return where each row's starts."""
-        _, examples, which = np.unique(_keys(terms), return_index=True, return_inverse=True)
+        _, examples, which = np.unique(sort_keys(terms), return_index=True, return_inverse=True)
         first, _ = self.listed(offsets[np.nonzero(terms[examples])[1]])
         return first + starts(terms[examples].sum(axis=1))[which]
-
-
-class _Groups:
-    """This cuts the lines of each matrix into groups of like patterns. A line is a row or a column, with its terms."""
-
-    def __init__(self, lines: Flags, most: int) -> None:
-        batch, length, _ = lines.shape
-        is_live = lines.any(axis=2)
-        self.order = np.argsort(_keys(~lines), axis=1, kind="stable")  # Lines without terms come last.
-        live_count = is_live.sum(axis=1)
-        group_count = np.maximum(-(-live_count // most), 1)[:, None]
-        bounds = np.minimum(np.arange(group_count.max() + 1), group_count) * live_count[:, None] // group_count
-        self.counts = np.diff(bounds, axis=1)
-        places = bounds[:, :-1, None] + np.minimum(np.arange(most), self.counts[..., None] - 1)
-        self._batch = np.arange(batch)[:, None, None]
-        self._members = self.order[self._batch, places]  # A group that is not full repeats its last line.
-        self._length = length
-        self.terms = self.joined(lines)
-
-    def joined(self, flags: Flags) -> Flags:
-        """Return for each group the flags that any of its lines has."""
-        return np.asarray(flags[self._batch, self._members].any(axis=2) & (self.counts > 0)[..., None])
-
-    def spread(self, flags: Flags) -> Flags:
-        """Return for each line the flags of its group."""
-        lines = np.zeros((len(flags), self._length, flags.shape[2]), bool)
-        batch, group = np.nonzero(self.counts)
-        lines[batch[:, None], self._members[batch, group]] = flags[batch, group][:, None]
-        return lines
 
 
 def offsets_of(loops: Loops) -> Ints:
@@ -266,13 +237,3 @@ def _cut(records: Ints, field: int, pieces: int, unit: int) -> Ints:
     cut[..., field] = first + bounds[:-1]
     cut[..., field + 1] = np.diff(bounds)
     return cut.reshape(-1, records.shape[1])
-
-
-def _keys(flags: Flags) -> NDArray[Any]:
-    """Return a key for each stretch of flags along the last dimension, which sorts as the flags would."""
-    packed = np.ascontiguousarray(np.packbits(flags, axis=-1))
-    if packed.shape[-1] > 8:
-        return packed.view(f"V{packed.shape[-1]}")[..., 0]
-    padded = np.zeros((*packed.shape[:-1], 8), np.uint8)
-    padded[..., : packed.shape[-1]] = packed
-    return padded.view(">u8")[..., 0].astype(np.uint64)

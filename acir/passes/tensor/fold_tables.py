@@ -11,20 +11,23 @@ from acir.ir.tensor.plan import Contraction, TableLeaf
 from acir.ir.tensor.program import Rewriter, TensorOp, TensorProgram
 from acir.ir.tensor.sides import Sides, grouped, ungrouped
 
-_MOST_ENTRIES = 1 << 16
-"""A result may have this many entries, or else as many as its larger operand."""
+_MOST_ENTRIES = 1 << 23
+_MOST_PRODUCTS = 1 << 28
 
 _MOST_BITS = 400
 """No product may be further from 1 than this power of two, which float64's range check lets pass."""
 
 
-def fold_tables(program: TensorProgram) -> TensorProgram:
-    """Return the program with a table in place of each contraction of constants."""
+def fold_tables(program: TensorProgram, most_entries: float = _MOST_ENTRIES) -> TensorProgram:
+    """Return the program with a table in place of each contraction of constants. They may grow by so many entries."""
+    spare = min(most_entries, _MOST_ENTRIES)
     ops = list(program.ops)
     folded = set[int]()
     for number, op in program.contractions():
-        table = _folded(program, op, ops[op.left], ops[op.right])
+        growth = program.entries(number) - program.entries(op.left) - program.entries(op.right)
+        table = _folded(program, op, ops[op.left], ops[op.right]) if growth <= max(spare, 0) else None
         if table is not None:
+            spare -= growth
             ops[number] = table
             folded.update(op.operands)
     if not folded:
@@ -41,8 +44,7 @@ def _folded(program: TensorProgram, op: Contraction, left: TensorOp, right: Tens
         return None
     if left.parameters is not None or right.parameters is not None:
         return None
-    is_large = program.size(op.kept) > max(_MOST_ENTRIES, left.values.size, right.values.size)
-    if is_large or _bits(left) + _bits(right) > _MOST_BITS:
+    if op.products(program.sizes) > _MOST_PRODUCTS or _bits(left) + _bits(right) > _MOST_BITS:
         return None
     sides = Sides.of(left.axes, right.axes, op.kept, op.summed)
     first = grouped(left.values, left.axes, sides.left, program.sizes)

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from acir.ir.analysis.line_groups import LineGroups
 from acir.ir.analysis.patterns import Pattern, Patterns
 from acir.ir.tensor.plan import Contraction, Indicators, TableLeaf
 from acir.ir.tensor.program import TensorProgram
+from acir.support.arrays import Flags, Ints
 
 _LEAST_MEAN_PRODUCTS = 20
 """A program whose contractions have fewer products on average is written out without a price."""
@@ -26,20 +28,27 @@ _SMALL_COST = 100_000
 
 _TERM = 2.5
 _COMPILED_TERM = 0.2
-_VALUE = 1.5
 _PRODUCT = 0.45
 _LOAD = 0.6
 _ENTRY = 1.5
+_UNCACHED_ENTRY = 25.0
+_CACHED_ENTRIES = 200_000
+_BLOCK = 60.0
 _STEP = 25.0
 _COMPILED_STEP = 50.0
 _MANY_STEPS = 5000
 """In a program with more contractions than this, the time to compile each tiled one counts too."""
 _TILE_SIDE = 4
-_WASTE = 1.6
+_USUAL_WASTE = 1.6
 """Tiles that skip zeros compute about so many times the products that are not zero."""
+_LEAST_GROUPED_PRODUCTS = 2000
+"""In a sparse contraction with more, they are counted, since scattered zeros are skipped far less well."""
 
-_PENALTIES = (1.0, 2.0, 4.0, 16.0, 1e4)
+_PENALTIES = (1.5, 2.5, 5.0, 16.0, 1e4)
 """Regions are priced so many times dearer in turn, until they are small enough."""
+_FEW_TERMS = 100_000
+_AFFORDABLE_LOSS = 0.03
+"""Beyond a few terms, regions are also made smaller while that loses only this share of the speed."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +81,16 @@ class Limits(NamedTuple):
 def partition(program: TensorProgram, limits: Limits) -> TensorProgram:
     """Return the program with some contractions tiled, and the others within the limits, if that can be."""
     prices, live = _prices(program, limits)
+    tiled, cost = _cheapest(program, prices, 1.0)
     for penalty in _PENALTIES:
-        tiled, cost = _cheapest(program, prices, penalty)
-        if sum(price.terms for number, price in prices.items() if number not in tiled) <= limits.terms:
+        terms = sum(price.terms for number, price in prices.items() if number not in tiled)
+        if terms <= min(limits.terms, _FEW_TERMS):
             break
+        more, _ = _cheapest(program, prices, penalty)
+        loss = sum(prices[number].tiled - prices[number].written for number in more - tiled)
+        if terms <= limits.terms and loss > _AFFORDABLE_LOSS * cost:
+            break
+        tiled = more
     all_terms = sum(price.terms for price in prices.values())
     if all_terms <= limits.terms and not _repays(cost, sum(price.written for price in prices.values())):
         tiled = set()
@@ -122,15 +137,24 @@ def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], numb
         return _Price(_TERM * dense, math.inf, dense, 0.0)
     sides = patterns.sides(op)
     results = _count(program, live, number)
-    terms = float(dense)
+    terms = tiled_terms = float(dense)
+    stored = float(entries)
+    blocks = 0.0
     if not (live[op.left] is None and live[op.right] is None) and patterns.is_followed[number]:
-        left = patterns.flags(live[op.left], op.left, sides.left).sum(axis=1)
-        right = patterns.flags(live[op.right], op.right, sides.right).sum(axis=1)
-        terms = float((left * right).sum())
+        left = patterns.flags(live[op.left], op.left, sides.left)
+        right = patterns.flags(live[op.right], op.right, sides.right)
+        terms = float((left.sum(axis=1) * right.sum(axis=1)).sum())
+        tiled_terms = min(dense, _USUAL_WASTE * terms)
+        stored = min(entries, _USUAL_WASTE * results)
+        if dense > _LEAST_GROUPED_PRODUCTS and _USUAL_WASTE * terms < dense:
+            (rows_by_term, row_kinds), (columns_by_term, column_kinds) = _in_tiles(left), _in_tiles(right)
+            tiled_terms = float((rows_by_term * columns_by_term).sum())
+            stored = min(tiled_terms, (left.any(axis=2).sum(axis=1) * right.any(axis=2).sum(axis=1)).sum())
+            blocks = min(float(row_kinds @ column_kinds), (dense - tiled_terms) / _BLOCK)  # Or else it is left dense.
     possible = _count(program, patterns.possible, number)
     terms *= results / max(possible, 1)
     new = results * patterns.new_shares[number]
-    written = (_TERM * terms + _VALUE * results) * patterns.new_shares[number] + _COMPILED_TERM * terms
+    written = _TERM * terms * patterns.new_shares[number] + _storing(new) + _COMPILED_TERM * terms
 
     _, rows, columns, _ = sides.lengths(program.sizes)
     # Each entry of an operand serves one side of a tile. A table's is one number for all the lanes.
@@ -139,8 +163,23 @@ def _price(program: TensorProgram, patterns: Patterns, live: list[Pattern], numb
         1 / min(side, _TILE_SIDE) for operand, side in served if not isinstance(program.ops[operand], TableLeaf)
     )
     product = _PRODUCT + _LOAD * loads
-    tiled = _STEP + product * min(dense, _WASTE * terms) + _ENTRY * min(entries, _WASTE * results)
-    return _Price(written, tiled, terms, _TERM * (results - new) + _ENTRY * min(entries - results, results))
+    tiled = _STEP + product * tiled_terms + _BLOCK * blocks + _storing(stored)
+    return _Price(written, tiled, terms, _TERM * (results - new) + _storing(entries - results) / 2)
+
+
+def _storing(entries: float) -> float:
+    """Return the cost of storing a tensor's entries, which grows as they outgrow the cache."""
+    return entries * (_ENTRY + _UNCACHED_ENTRY * min(entries / _CACHED_ENTRIES, 1))
+
+
+def _in_tiles(lines: Flags) -> tuple[Ints, Ints]:
+    """Cut the rows, or the columns, of each matrix into tiles.
+
+    Return for each matrix how many lines are in a tile that has each term, and how many kinds of tile there are.
+    """
+    groups = LineGroups(lines, _TILE_SIDE)
+    is_new = np.diff(groups.terms, axis=1, prepend=False).any(axis=2) & (groups.counts > 0)
+    return np.asarray((groups.terms * groups.counts[..., None]).sum(axis=1)), np.asarray(is_new.sum(axis=1))
 
 
 def _count(program: TensorProgram, patterns: list[Pattern], tensor: int) -> int:
