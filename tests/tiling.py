@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from acir.backends.cpu import device, launching, stages
+from acir.backends.cpu import device, launching, waves
 from acir.inference import pipeline, tensor_stages
 from acir.ir import HiddenTree
 from acir.ir.analysis import patterns
@@ -17,7 +17,7 @@ from acir.ir.tensor.storage import Storage
 from acir.lowering.tiles import blocks, scheduling, steps
 from acir.passes.tensor import partition, recompute, rescale, slice_large, split_long_sums
 
-PATHS = ("skip", "rescale", "split", "cut", "slice", "recompute", "stage")
+PATHS = ("skip", "rescale", "split", "cut", "slice", "recompute", "wave")
 """These are skipping zeros, scales, long sums in parts, small blocks, loops, recomputation, and shared steps."""
 
 _MARGIN = 1024
@@ -117,9 +117,9 @@ def _lower_thresholds(patch, forcing):
         patch.setattr(pipeline, "slice_large", lambda program, _: slice_large.slice_large(program, forcing.seed % 3))
     if "recompute" in forcing.paths:
         patch.setattr(pipeline, "recompute", lambda program, forward, *_: _recomputed(program, forward, forcing.seed))
-    if "stage" in forcing.paths:
+    if "wave" in forcing.paths:
         patch.setattr(device, "THREAD_COST", 1)
-        patch.setattr(stages, "SHARE_COST", 1)
+        patch.setattr(waves, "SHARE_COST", 1)
 
 
 def _recomputed(program, forward, seed):
@@ -163,7 +163,7 @@ def _count_paths(patch, reached):
     count(blocks, "_cut", "cut", lambda after, before, *_: len(after) > len(before))
     count(pipeline, "slice_large", "slice", lambda after, before, *_: after is not before)
     count(pipeline, "recompute", "recompute", is_longer)
-    count(launching, "in_stages", "stage", lambda _, calls, threads, *__: threads > 1 and max(map(len, calls)) > 1)
+    count(launching, "in_waves", "wave", lambda _, calls, threads, *__: threads > 1 and max(map(len, calls)) > 1)
     _watch(patch, device.CpuExecutable, "launch", lambda _, __, numbers, *___: reached.update([numbers.__name__]))
 
 

@@ -32,8 +32,12 @@ def describe(options: ModelOptions, explain: bool = False, task: str | None = No
 
 def _facts(model: Model, kernel: Kernel | LogisticKernel) -> dict[str, Any]:
     main = kernel.lowering.main
-    regions = None if main is None or isinstance(model, HiddenTree | Mixture) else main.circuit
-    circuit = None if regions is None or (main and main.has_tiles) else kernel.circuit
+    circuit = None
+    properties = []
+    if main is not None and not isinstance(model, HiddenTree | Mixture):
+        # A program with tiles has the properties of its whole circuit, which is not kept for this.
+        circuit = None if main.has_tiles else kernel.circuit
+        properties = (circuit or main.circuit).properties.labels
     facts: dict[str, Any] = {
         "name": "circuit",
         "variables": len(kernel.variables),
@@ -43,7 +47,7 @@ def _facts(model: Model, kernel: Kernel | LogisticKernel) -> dict[str, Any]:
         "nodes": kernel.stats.nodes,
         "edges": kernel.stats.edges,
         "layers": kernel.stats.layers,
-        "properties": [] if regions is None else (circuit or regions).properties.labels,
+        "properties": properties,
         **_own_facts(model),
     }
     if not isinstance(kernel, Kernel):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from acir.codegen.numbers import Number
 from acir.ir.kernel import Buffer, Builder, Local, Operand, Type, Value
-from acir.lowering.tiles.tables import BLOCK_FIELDS, STEP_FIELDS, Mode, Step, Tiling
+from acir.lowering.tiles.tables import BLOCK_FIELDS, STEP_FIELDS, Mode, StepKind, Tiling
 
 if TYPE_CHECKING:
     from acir.codegen.writer import KernelWriter
@@ -117,15 +117,15 @@ class TileCode:
                 write()
 
         cases: dict[int, Callable[[], object]] = {
-            Step.SPARSE: partial(sparse, first, last, count),
-            Step.SCALE: partial(once, partial(self._scale, first, last, target)),
-            Step.SCALE_RATIO: partial(once, partial(self._scale_ratio, first, last, count > 0, target)),
+            StepKind.SPARSE: partial(sparse, first, last, count),
+            StepKind.SCALE: partial(once, partial(self._scale, first, last, target)),
+            StepKind.SCALE_RATIO: partial(once, partial(self._scale_ratio, first, last, count > 0, target)),
         }
         if query.sums_rows:
-            cases[Step.ROW_SHARE] = partial(once, partial(self._writer.share_row, first, target))
+            cases[StepKind.ROW_SHARE] = partial(once, partial(self._writer.share_row, first, target))
         if query.has_sums and query.has_maxima:
-            cases[Step.MAXIMISE] = partial(contract, TiledStep(kind.equals(Step.ADD_TO), *fields), True)
-        default = partial(contract, TiledStep(kind.equals(Step.ADD_TO), *fields), not query.has_sums)
+            cases[StepKind.MAXIMISE] = partial(contract, TiledStep(kind.equals(StepKind.ADD_TO), *fields), True)
+        default = partial(contract, TiledStep(kind.equals(StepKind.ADD_TO), *fields), not query.has_sums)
         code.switch(kind, {int(key): write for key, write in cases.items()}, default)
 
     def block(self, number: Value) -> Block:

@@ -41,7 +41,7 @@ class Build:
 
     @property
     def has_tiles(self) -> bool:
-        """Whether the IR is a tensor program that is written out, but is more than its circuit."""
+        """Whether the IR is a tensor program with more than one region. Once it is written out, the rest is tiled."""
         return isinstance(self.ir, TensorProgram) and not self.ir.is_one_region
 
     def with_circuit(self, circuit: Circuit) -> "Build":

@@ -10,7 +10,7 @@ from acir.queries.base import Targets
 from acir.queries.log_prob import LogProb
 
 
-class Counts(LogProb):
+class ExpectedCounts(LogProb):
     """log P(evidence) for each row, and a sum over the rows for each scalar. The program must have tiles."""
 
     name = "counts"
@@ -24,4 +24,4 @@ class Counts(LogProb):
         return Plain, Wide
 
 
-COUNTS = Counts.instance()
+COUNTS = ExpectedCounts.instance()

@@ -38,8 +38,8 @@ def share(starts: range, threads: int, work: Callable[[Iterator[int]], None]) ->
         helper.result()
 
 
-def in_stages(stages: Sequence[Sequence[T]], threads: int, work: Callable[[T], None]) -> None:
-    """Do the `work` for each item of each stage, on so many threads. A stage starts once the one before has ended."""
+def in_waves(waves: Sequence[Sequence[T]], threads: int, work: Callable[[T], None]) -> None:
+    """Do the `work` for each item of each wave, on so many threads. A wave starts once the one before has ended."""
 
     def drain(waiting: list[T]) -> None:
         while True:
@@ -50,10 +50,10 @@ def in_stages(stages: Sequence[Sequence[T]], threads: int, work: Callable[[T], N
             work(item)
 
     with ThreadPoolExecutor(max(threads - 1, 1), "acir") as pool:
-        for stage in stages:
-            waiting = list(stage)[::-1]
+        for wave in waves:
+            waiting = list(wave)[::-1]
             try:
-                helpers = [pool.submit(drain, waiting) for _ in range(min(threads, len(stage)) - 1)]
+                helpers = [pool.submit(drain, waiting) for _ in range(min(threads, len(wave)) - 1)]
                 drain(waiting)
             finally:
                 waiting.clear()

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import acir
+from acir.ir import Factor, Network, Variable
 from tests import models, oracle
 
 
@@ -17,6 +18,17 @@ def test_map_is_not_a_part_of_mpe(compiled):
     best = kernel.map(targets="a")
     assert (kernel.mpe().to_dict(), best.to_dict()) == ({"a": "0", "b": "1"}, {"a": "1"})
     assert np.exp(best.log_prob) == pytest.approx(0.55)
+
+
+def test_an_overflow_does_not_hide_the_best_state(compiled):
+    """The total weight is beyond float64, and an infinity times an indicator's zero makes a sum NaN."""
+    generator = np.random.default_rng(0)
+    variables = [Variable(f"V{k}", ("a", "b")) for k in range(400)]
+    kernel = compiled(Network(variables, [Factor((k, k + 1), 8 + 3 * generator.random((2, 2))) for k in range(399)]))
+    for observed in ("V3", "V200", "V399"):
+        scores = [kernel.log_prob({"V0": state, observed: "a"}) for state in "ab"]
+        best = kernel.map({observed: "a"}, "V0")
+        assert (best.codes[0], best.log_prob) == (np.argmax(scores), pytest.approx(max(scores), abs=1e-9))
 
 
 @settings(max_examples=40)

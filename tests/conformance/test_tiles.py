@@ -88,7 +88,7 @@ def test_each_path_is_reached_and_no_ordinary_row_is_computed_twice(compiled):
     with forced(Forcing(0.8, 14, PATHS)) as reached:
         check_rows(compiled(network, threads=3), network, models.random_rows(network, FEW))
     on_cpu = compiled.keywords["device"] == "cpu"
-    assert set(reached) == {"tiles", "regions", *PATHS, "Plain"} - (set() if on_cpu else {"stage", "Plain"})
+    assert set(reached) == {"tiles", "regions", *PATHS, "Plain"} - (set() if on_cpu else {"wave", "Plain"})
 
 
 @given(networks(), forcings())
@@ -115,7 +115,7 @@ def test_one_row(compiled, network, forcing):
         check_marginals(compiled(network, threads=3).marginals(rows), network, cases_of(network, rows))
 
 
-@pytest.mark.parametrize("paths", [(), ("split", "cut", "stage"), PATHS], ids=len)
+@pytest.mark.parametrize("paths", [(), ("split", "cut", "wave"), PATHS], ids=len)
 @pytest.mark.parametrize("zeros", [0, 0.3])
 def test_sides_that_are_longer_than_a_vector(compiled, paths, zeros):
     """One row fills its vectors with columns, which are not all side by side. Some sums have several axes."""
@@ -133,7 +133,7 @@ def test_sides_that_are_longer_than_a_vector(compiled, paths, zeros):
 
 
 @pytest.mark.parametrize("count", [1, FEW])
-@pytest.mark.parametrize("paths", [(), ("cut", "stage")], ids=len)
+@pytest.mark.parametrize("paths", [(), ("cut", "wave")], ids=len)
 def test_a_row_that_only_one_step_sees_underflow(compiled, paths, count):
     """The product of two tables is too small for plain floats, and with the third it is zero, which is allowed."""
     table = np.ones((9, 9))
@@ -427,6 +427,18 @@ def test_components_that_differ_by_thousands_of_nats(compiled, forcing, count):
             assert_allclose(posterior.array, [posteriors(mixture, value, row.tolist(), [70])] * count, rtol=1e-9)
             if count > 1:
                 check_max_product(kernel, value, rows)
+
+
+def test_a_negligible_hidden_tree_does_not_send_a_row_to_the_wide_format(compiled):
+    trees = [biased_chain(150, chance) for chance in (1e-9, 1 - 1e-9)]
+    rows = np.repeat([[0], [1]], 150, axis=1)
+    with forced(Forcing()) as reached:
+        found = compiled(Mixture(trees, [0.25, 0.75])).marginals(rows).log_prob
+    assert not reached["Wide"]
+    check_logs(
+        found,
+        [Fraction(w) * oracle.tree_value(t, row, sum) for w, t, row in zip((0.25, 0.75), trees, rows, strict=True)],
+    )
 
 
 # Expected counts

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -113,11 +114,46 @@ def test_a_batch_that_would_outgrow_the_cache_computes_tensors_again():
 
 def test_a_model_that_does_not_fit_is_refused_with_its_need():
     network = lattice(6, 8, 8)
-    with pytest.raises(acir.TooLarge, match=r"to run, and the memory budget is 1(\.0)? MB") as refusal:
+    with pytest.raises(acir.TooLarge, match=r"the memory budget is 1(\.0)? MB") as refusal:
         acir.compile(network, max_memory=MEGABYTE)
-    need = float(re.search(r"about ([\d.]+) MB to run", str(refusal.value))[1]) * MEGABYTE
-    memory = acir.compile(network, max_memory=int(1.1 * need)).memory("log_prob")
-    assert need / 5 < sum(memory.values()) <= 1.1 * need
+    for query in ("log_prob", "marginals"):
+        need = float(re.search(rf"([\d.]+) MB for {query}", str(refusal.value))[1]) * MEGABYTE
+        memory = acir.compile(network, max_memory=int(1.02 * need)).memory(query)
+        assert need / 20 < sum(memory.values()) <= 1.02 * need
+
+
+def test_a_sparse_step_is_not_written_out_if_its_dense_form_would_not_fit():
+    side = 200
+    band = np.eye(side) + 2 * np.roll(np.eye(side), 1, axis=0)
+    network = replace(triangle(side), factors=[Factor(pair, band) for pair in itertools.combinations(range(3), 2)])
+    roomy = acir.compile(network)
+    tracemalloc.start()
+    try:
+        tight = acir.compile(network, max_memory=15 * MEGABYTE)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 15 * MEGABYTE
+    assert "tiled" not in roomy.explain("log_prob")
+    assert tight.log_total == pytest.approx(np.log(np.einsum("ab,ac,bc", band, band, band)), rel=1e-12)
+
+
+def test_large_tensors_that_are_mostly_zeros_are_written_out():
+    generator = np.random.default_rng(0)
+    network = lattice(6, 7, 8)
+    tables = [np.eye(8)[generator.permutation(8)] + np.eye(8) for _ in network.factors]
+    factors = [Factor(factor.scope, table) for factor, table in zip(network.factors, tables, strict=True)]
+    kernel = acir.compile(replace(network, factors=factors))
+    assert kernel.tensor_program().tiled_products < acir.compile(network).tensor_program().tiled_products / 20
+
+
+def test_a_large_tensor_is_stored_a_slice_at_a_time():
+    network = lattice(6, 6, 8)
+    with schedules() as built:
+        acir.compile(network).log_prob()
+    ((program, schedule),) = built
+    assert schedule.slots < 2 * max(program.entries(number) for number, _ in program.contractions())
+    assert any(op.sliced for _, op in program.contractions())
 
 
 def test_nothing_is_written_out_unless_it_is_asked_for(dense):

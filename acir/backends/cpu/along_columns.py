@@ -13,6 +13,8 @@ from acir.ir.kernel import Builder, Function, Linkage, Local, Operand, Type, Val
 from acir.lowering.tiles.tables import Mode
 
 LANES = 8
+"""The narrowest vectors that a kernel uses have so many lanes."""
+
 _HEIGHTS = (2, 4, 8)
 
 

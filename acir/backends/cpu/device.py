@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from acir.backends.cpu import binding
+from acir.backends.cpu.along_columns import LANES
 from acir.backends.cpu.jit import NativeFunction
-from acir.backends.cpu.launching import CHUNK_COST, THREAD_COST, Scratch, launch, launch_in_stages
-from acir.backends.cpu.mapping import LANES, best_lanes, vector_kernel, vector_tables
-from acir.backends.cpu.stages import stages_of
+from acir.backends.cpu.launching import CHUNK_COST, THREAD_COST, Scratch, launch, launch_in_waves
+from acir.backends.cpu.mapping import best_lanes, vector_kernel, vector_tables
+from acir.backends.cpu.waves import waves_of
 from acir.codegen.numbers import NumberFormat
 from acir.codegen.program import Arguments, Program
 from acir.codegen.tasks import QueryCode
@@ -70,7 +71,7 @@ class CpuExecutable(ProgramExecutable[Scratch]):
         self._memory_budget = max_memory - program.nbytes
         self._tables = vector_tables(program)
         self._table_addresses: Arguments = {}
-        self._stages = cache(partial(stages_of, program.schedule))
+        self._waves = cache(partial(waves_of, program.schedule))
         self._widest_row = program.slot_bytes(program.formats[-1])
         if self._widest_row > self._memory_budget:
             raise TooLarge(
@@ -113,11 +114,11 @@ class CpuExecutable(ProgramExecutable[Scratch]):
             max(lanes * self.program.slot_bytes(numbers), self._widest_row)
         )
         if self._is_long(lanes, chunk.step_threads) and not _shares_evidence(chunk.call.cases):
-            return launch_in_stages(function, chunk, own, lanes, self._stages(lanes, chunk.step_threads))
+            return launch_in_waves(function, chunk, own, lanes, self._waves(lanes, chunk.step_threads))
         return launch(function, chunk, own)
 
     def _is_long(self, lanes: int, threads: int | None = None) -> bool:
-        """Tell whether a block of rows runs in stages: because threads could share its steps, or for Ctrl-C."""
+        """Tell whether a block of rows runs in waves: because threads could share its steps, or for Ctrl-C."""
         if self.program.tiling is None or self.program.query.sums_rows:
             return False
         return self.program.cost * lanes >= (THREAD_COST if (threads or self._threads) > 1 else CHUNK_COST)

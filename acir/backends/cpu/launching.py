@@ -9,7 +9,7 @@ import numpy as np
 from acir.backends.cpu.jit import NativeFunction
 from acir.codegen.program import Arguments
 from acir.runtime.executable import Chunk, Results
-from acir.runtime.threads import in_stages
+from acir.runtime.threads import in_waves
 from acir.support.arrays import Ints
 
 CHUNK_COST = 20_000_000
@@ -54,16 +54,16 @@ def launch(function: NativeFunction, chunk: Chunk, own: Arguments) -> Ints:
     return flags.astype(bool).nonzero()[0]
 
 
-def launch_in_stages(function: NativeFunction, chunk: Chunk, own: Arguments, lanes: int, stages: list[Ints]) -> Ints:
-    """Do the same for each block of so many rows, in a call for each `part` of each stage."""
+def launch_in_waves(function: NativeFunction, chunk: Chunk, own: Arguments, lanes: int, waves: list[Ints]) -> Ints:
+    """Do the same for each block of so many rows, in a call for each `part` of each wave."""
     is_flagged = np.zeros(len(chunk.codes), bool)
     for start in range(0, len(chunk.codes), lanes):
         rows = slice(start, start + lanes)
         results = Results(chunk.results.log_prob[rows], chunk.results.out[rows])
         shared = function.addresses(_arguments(replace(chunk, codes=chunk.codes[rows], results=results), own))
-        calls = [[(part, np.zeros(len(results.out), np.int32)) for part in stage] for stage in stages]
-        in_stages(calls, chunk.step_threads, partial(_call_part, function, shared))
-        is_flagged[rows] = np.any([flags for stage in calls for _, flags in stage], axis=0)
+        calls = [[(part, np.zeros(len(results.out), np.int32)) for part in wave] for wave in waves]
+        in_waves(calls, chunk.step_threads, partial(_call_part, function, shared))
+        is_flagged[rows] = np.any([flags for wave in calls for _, flags in wave], axis=0)
     return is_flagged.nonzero()[0]
 
 

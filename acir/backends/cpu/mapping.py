@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
-from acir.backends.cpu.along_columns import along_columns
+from acir.backends.cpu.along_columns import LANES, along_columns
 from acir.backends.cpu.row_sums import row_sums
 from acir.codegen.evaluation import KERNEL_NAME
 from acir.codegen.numbers import Number, NumberFormat, Plain
@@ -21,7 +21,6 @@ from acir.lowering.schedule import Schedule
 from acir.lowering.tiles.tables import TILED_PRODUCTS_PER_TERM, Mode, Tiling
 from acir.support.arrays import Ints, starts
 
-LANES = 8
 _SPARSE_LANES = 16
 _CACHED_WORKSPACE = 24 << 20
 """Slots beyond this size come from memory in any case, and are fetched sooner in twice the lanes."""

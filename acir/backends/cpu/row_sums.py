@@ -1,15 +1,15 @@
-"""Compute a block whose results are summed over the rows, as EM's counts are.
+"""Compute a block whose results are summed over the rows of evidence, as EM's counts are.
 
-Adding up the lanes of each result alone would take longer than its products. So a tile has as many rows as a vector
-has lanes, and they are added up together, into one vector of totals.
+Adding up the lanes of each result alone would take longer than its products. So a tile has as many matrix rows as a
+vector has lanes, and they are added up together, into one vector of totals.
 """
 
 from functools import partial
 
+from acir.backends.cpu.along_columns import LANES
 from acir.codegen.tiles import LEFT, RESULT, RIGHT, Block
 from acir.ir.kernel import Builder, Function, Linkage, Operand, Primitive, Type, Value
 
-LANES = 8
 _WIDTH = 2
 
 

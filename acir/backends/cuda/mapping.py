@@ -1,7 +1,8 @@
 """The mapping for a GPU: a grid of threads, each of which does some of the work for one row.
 
 The work for a row is a sequence of *steps*: the opening tasks, each layer or contraction, and the closing tasks.
-Rows go in *tiles*.
+Rows go in *tiles*, which are not the register tiles of a contraction.
+
 A tile's slots are interleaved by row, and neighbouring threads take neighbouring rows, so accesses coalesce. The
 threads that share a row are its *workers*: they take turns at a step's items, and meet at a barrier.
 
@@ -29,7 +30,7 @@ from acir.codegen.tiles import OffsetList, TiledStep, last_at_most
 from acir.codegen.writer import KernelWriter
 from acir.ir.kernel import Builder, Function, Type, Value
 from acir.lowering.schedule import Schedule
-from acir.lowering.tiles.tables import WITH_BLOCKS, Step, Tiling
+from acir.lowering.tiles.tables import WITH_BLOCKS, StepKind, Tiling
 from acir.support.arrays import Ints
 
 BLOCK_THREADS = 256
@@ -56,7 +57,9 @@ def step_widths(program: Program) -> Ints:
     if program.tiling is not None:
         kinds, _, _, counts = _steps(program.schedule).T[:4]
         is_tiled = np.isin(kinds, WITH_BLOCKS)
-        widths = np.where(is_tiled, counts.astype(np.int64) * _VALUES_A_TILE, np.where(kinds == Step.SPARSE, counts, 1))
+        widths = np.where(
+            is_tiled, counts.astype(np.int64) * _VALUES_A_TILE, np.where(kinds == StepKind.SPARSE, counts, 1)
+        )
     return np.maximum([len(program.inputs), *widths.tolist(), closing], 1)
 
 

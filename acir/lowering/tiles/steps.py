@@ -19,7 +19,7 @@ from acir.ir.tensor.storage import Storage, sliced_axes
 from acir.lowering.schedule import ONE
 from acir.lowering.tiles.blocks import Blocks, Cover, Loops, Masks, Shape
 from acir.lowering.tiles.buffers import Placement, ordered_sides, sides_of_slice
-from acir.lowering.tiles.tables import DESCENT_FIELDS, STEP_FIELDS, Mode, Step, Tiles, Tiling
+from acir.lowering.tiles.tables import DESCENT_FIELDS, STEP_FIELDS, Mode, StepKind, Tiles, Tiling
 
 _LEAST_SKIPPED = 200
 """A contraction with fewer products gains too little from skipping zeros."""
@@ -116,7 +116,9 @@ class StepWriter:
         placements = self._placements_of(step.phase, op)[1]
         firsts = [each.first + sum(each.strides.get(axis, 0) * index[axis] for axis in index) for each in placements]
         adds = isinstance(op, Contraction) and any(index[axis] for axis in index if axis in op.summed)
-        return _Written(loop[-1], (Step.ADD_TO if adds else Step.CONTRACT, first, last, tiles, *firsts), step.products)
+        return _Written(
+            loop[-1], (StepKind.ADD_TO if adds else StepKind.CONTRACT, first, last, tiles, *firsts), step.products
+        )
 
     def _placements_of(self, number: int, op: Contraction | SumRows) -> tuple[tuple[int, int], list[Placement]]:
         """Return a contraction's left and right operand, and the placements of those and of its result."""
@@ -137,12 +139,12 @@ class StepWriter:
         if self._descends:
             self._descents.append((target, *[0] * (DESCENT_FIELDS - 1)))
         if isinstance(op, ScaleRatio):
-            return _Written(number, (Step.SCALE_RATIO, *self._scales([op.operands]), op.may_vanish, 0, 0, target))
+            return _Written(number, (StepKind.SCALE_RATIO, *self._scales([op.operands]), op.may_vanish, 0, 0, target))
         (operand,) = op.operands
         self._read[operand] = None
         first = self._placements[operand].first
         entries = self._program.entries(operand)
-        kind = Step.SCALE if isinstance(op, Scale) else Step.ROW_SHARE
+        kind = StepKind.SCALE if isinstance(op, Scale) else StepKind.ROW_SHARE
         return _Written(number, (kind, first, first + entries, 0, 0, 0, target), entries)
 
     def _scales(self, groups: Sequence[tuple[int, ...]]) -> tuple[int, int]:
@@ -160,7 +162,7 @@ class StepWriter:
             return None
         placement = self._placements[number]
         cover = self._blocks.zeros(placement.offsets(op.axes, self._program.sizes)[missing])
-        return _Written(number, (Step.CONTRACT, *cover[:3], 0, 0, placement.first), cover.products)
+        return _Written(number, (StepKind.CONTRACT, *cover[:3], 0, 0, placement.first), cover.products)
 
     def _read_of(self, number: int) -> Pattern:
         if self._descends:
@@ -185,7 +187,7 @@ class StepWriter:
             for tensor, read, own in ((left, cover.reads.left, sides.left), (right, cover.reads.right, sides.right)):
                 pattern = ungrouped(read, program.ops[tensor].axes, own, program.sizes)
                 self._read[tensor] = either(self._read[tensor], pattern) if tensor in self._read else pattern
-        kind = Step.MAXIMISE if isinstance(op, Contraction) and op.maximises else Step.CONTRACT
+        kind = StepKind.MAXIMISE if isinstance(op, Contraction) and op.maximises else StepKind.CONTRACT
         return _Written(number, (kind, *cover[:3], *firsts), cover.products) if cover.tiles else None
 
     def _cover(

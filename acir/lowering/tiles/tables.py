@@ -23,7 +23,7 @@ class Tiling(NamedTuple):
     columns: int
 
 
-class Step(enum.IntEnum):
+class StepKind(enum.IntEnum):
     """This is the kind of a step. Its fields are a range, a count, and where two operands and the result start."""
 
     SPARSE = 0  # The range is of a region's runs or values, and the count is what the mapping needs besides.
@@ -35,7 +35,7 @@ class Step(enum.IntEnum):
     ADD_TO = 6  # This contracts too, but adds to what the result holds.
 
 
-WITH_BLOCKS = Step.CONTRACT, Step.MAXIMISE, Step.ADD_TO
+WITH_BLOCKS = StepKind.CONTRACT, StepKind.MAXIMISE, StepKind.ADD_TO
 
 
 class Mode(enum.IntEnum):
@@ -56,7 +56,7 @@ TILED_PRODUCTS_PER_TERM = 3
 
 @dataclass(frozen=True, eq=False)
 class Tiles:
-    """A row of `steps` is a `Step` and its fields. It runs after the sparse phases up to its entry in `phases`.
+    """A row of `steps` is a `StepKind` and its fields. It runs after the sparse phases up to its entry in `phases`.
 
     A row of `offsets` has an offset into the left operand, the right one and the result. A row of `blocks` has:
 
@@ -89,7 +89,7 @@ class Tiles:
         Also return where each came from, as a position among the sparse steps followed by those of the tiles.
         """
         order = np.argsort(np.concatenate([phases, self.phases]), kind="stable")
-        steps = np.full((len(sparse), STEP_FIELDS), Step.SPARSE, np.int32)
+        steps = np.full((len(sparse), STEP_FIELDS), StepKind.SPARSE, np.int32)
         steps[:, 1:4] = sparse
         return np.concatenate([steps, self.steps])[order], order
 

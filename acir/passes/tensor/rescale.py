@@ -18,8 +18,11 @@ from acir.ir.tensor.program import Add, Rewriter, Scale, ScaleRatio, TensorProgr
 _LEAST_DRIFT = 2.0
 """Unlikely evidence moves a tensor further than its tables' entropy says, so each counts for at least so many bits."""
 
+_WORST_CASE_SHARE = 0.2
+
 _CHEAP_WORK = 100
 """A scale is cheap once so many products have been made for each entry that it would multiply."""
+_FEW_ENTRIES = 16
 
 
 def rescale(program: TensorProgram, range_bits: int) -> TensorProgram:
@@ -40,7 +43,8 @@ def rescale(program: TensorProgram, range_bits: int) -> TensorProgram:
         if not isinstance(op, Contraction):
             continue
         work[number] += op.products(program.sizes)
-        is_cheap = work[number] >= _CHEAP_WORK * program.entries(number)
+        entries = program.entries(number)
+        is_cheap = entries <= _FEW_ENTRIES or work[number] >= _CHEAP_WORK * entries
         if op.tiled and drift[number] > range_bits / (8 if is_cheap else 2):
             scale = rewriter.add(Scale((tensor,)))
             scaled = Contraction(scale, tensor, op.kept, (), tiled=True, live=op.live)
@@ -69,9 +73,14 @@ def _add_at_one_scale(rewriter: Rewriter, number: int, op: Add, scales: list[lis
 
 
 def _drift(table: TableLeaf) -> float:
-    """Return the mean of the entries' logarithms, weighted by the entries. For a distribution, that is its entropy."""
+    """Return the mean of the entries' logarithms, weighted by the entries. For a distribution, that is its entropy.
+
+    A table with a very rare entry counts for more, since evidence may choose that one.
+    """
     values = table.values[table.values > 0]
     if not len(values):
         return 0.0
     shares = values / values.max()
-    return _LEAST_DRIFT + math.fabs(float(shares @ np.log2(values) / shares.sum()))
+    logs = np.log2(values)
+    usual = math.fabs(float(shares @ logs / shares.sum()))
+    return max(_LEAST_DRIFT + usual, _WORST_CASE_SHARE * float(np.ptp(logs)))

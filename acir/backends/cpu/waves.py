@@ -1,6 +1,6 @@
-"""Run one block of rows of a large program in stages, so that threads share its steps and Ctrl-C is prompt.
+"""Run one block of rows of a large program in waves, so that threads share its steps and Ctrl-C is prompt.
 
-A wide step is a stage of its own, whose blocks are dealt out in shares. The thin steps between two wide ones are one
+A wide step is a wave of its own, whose blocks are dealt out in shares. The thin steps between two wide ones are one
 call. Each result is still computed by one tile, in one order, so an answer does not depend on the number of threads.
 """
 
@@ -20,8 +20,8 @@ SHARE_COST = 100_000
 _SHARES_A_THREAD = 2
 
 
-def stages_of(schedule: Schedule, lanes: int, threads: int) -> list[Ints]:
-    """Return the `part` that each call of each stage takes, as `vector_kernel` explains it."""
+def waves_of(schedule: Schedule, lanes: int, threads: int) -> list[Ints]:
+    """Return the `part` that each call of each wave takes, as `vector_kernel` explains it."""
     steps, costs = vector_steps(schedule)
     costs = costs * lanes
     kinds, first_blocks, last_blocks = steps.T[:3]
@@ -32,8 +32,8 @@ def stages_of(schedule: Schedule, lanes: int, threads: int) -> list[Ints]:
     chunks = np.cumsum(np.concatenate([[0], costs, [0]])) // CHUNK_COST
     cuts = np.flatnonzero(is_wide[1:] | is_wide[:-1] | (chunks[1:] > chunks[:-1]))
     bounds = [-1, *cuts.tolist(), len(steps) + 1]
-    stages: list[Ints] = []
+    waves: list[Ints] = []
     for first, last in itertools.pairwise(bounds):
         count = int(shares[first]) if is_wide[first + 1] else 1
-        stages.append(np.array([[first, last, share, count] for share in range(count)], np.int32))
-    return stages
+        waves.append(np.array([[first, last, share, count] for share in range(count)], np.int32))
+    return waves
