@@ -66,7 +66,7 @@ def batches(names: Sequence[str]) -> Iterator[str]:
     ratios = []
     with sides() as both:
         for name in names:
-            rows = corpus.sample_rows(acir.load(corpus.path(name)), 512 if name == "andes" else 128, seed=1)
+            rows = corpus.sample_rows(acir.load(corpus.path(name)), 2048 if name == "andes" else 256, seed=1)
             found, expected = (side.ask("prepare", corpus.path(name), rows) for side in both)
             assert_allclose(found, expected, rtol=1e-11, atol=0)
             ratios.append([ratio(both, "ask", "batch_rate"), ratio(both, "ask", "case_rate")])

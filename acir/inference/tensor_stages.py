@@ -28,7 +28,7 @@ def _partition(machine: Machine | None, build: Build) -> Build:
     folded = build.then("fold tables", fold_tables(build.ir, machine.budget.most_folded_entries(build.ir)))
     program = partition(folded.ir, machine.budget.partition_limits(folded.ir))
     if not program.tiled_products:
-        dense_products = sum(op.products(program.sizes) for _, op in program.contractions())
+        dense_products = sum(op.products(program.sizes) for _, op in build.ir.contractions())
         is_small = dense_products * _BYTES_PER_PRODUCT <= min(machine.budget.limit, _SMALL_CIRCUIT_BYTES)
         return build if is_small else folded.then("partition", program)
     numbers = Plain32 if machine.precision == "float32" else Plain

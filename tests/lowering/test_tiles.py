@@ -170,6 +170,17 @@ def test_nothing_is_written_out_unless_it_is_asked_for(dense):
         assert unasked < kernel.circuit.edges / 10 < max(written)
 
 
+def test_a_large_program_that_folds_to_a_constant_is_not_written_out():
+    generator = np.random.default_rng(0)
+    tables = generator.random((3, 200, 200))
+    variables = tuple(Variable(name, tuple(map(str, range(200)))) for name in "abc")
+    network = Network(variables, tuple(map(Factor, [(0, 1), (1, 2), (2, 0)], tables)), normalised=False)
+    with written_edges() as written:
+        weight = acir.compile(network, observable=[], targets=[]).log_total
+    assert max(written) < 10
+    assert_allclose(weight, np.log(np.trace(tables[0] @ tables[1] @ tables[2])))
+
+
 def test_the_whole_circuit_is_the_same_distribution(dense, tmp_path):
     kernel, rows = acir.compile(dense), models.random_rows(dense, ROWS)
     kernel.save(tmp_path / "whole.ac")

@@ -27,6 +27,8 @@ class Costs(NamedTuple):
 WRITTEN = Costs(product=(1.0, 1.0, 1.0), entry=(1.0, 1.0, 1.0))
 TILED = Costs(product=(0.05, 0.67, 1.0), entry=(0.3, 2.5, 2.5))
 """Tables are folded at compile time, and need no adjoint. A tile multiplies much faster than memory stores."""
+UNFOLDED = Costs(product=(1.0, 1.0, 1.0), entry=(2.5, 2.5, 2.5))
+"""These are the costs of tiles where the constants are too large to be folded."""
 
 _SPARE_AXES = 4
 

@@ -28,12 +28,23 @@ _MOST_BATCHED_COST = 3e7
 _BATCHED_RUNS = 6
 _PRICED_RUNS = 8
 
+_CONSTANTS_ALONE = annealing.Costs(product=(1.0, 0.0, 0.0), entry=(2.5, 0.0, 0.0))
+_MOST_FOLDED_COST = 3e7
+"""Contractions of constants that cost more than this are not all folded, so the search must not count on that."""
+
 
 def search_for_tiles(starts: Sequence[Plan], more_starts: Callable[[], Sequence[Plan]], effort: float) -> Plan:
     """Return the best plan that annealing finds from these greedy ones, or if it must look harder, from more."""
     costs: list[float] = []
-    for plan in _runs(starts, effort * _MOVES):
-        costs.append(annealing.cost(plan, annealing.TILED))
+    rates = annealing.TILED
+    runs = _runs(starts, effort * _MOVES, rates)
+    first = next(runs)
+    if annealing.cost(first, _CONSTANTS_ALONE) > _MOST_FOLDED_COST:
+        rates = annealing.UNFOLDED
+        runs = _runs(starts, effort * _MOVES, rates)
+        first = next(runs)
+    for plan in itertools.chain([first], runs):
+        costs.append(annealing.cost(plan, rates))
         if costs[-1] == min(costs):
             best = plan
         agree = sum(cost <= _AGREEMENT * min(costs) for cost in costs) > 1
@@ -47,13 +58,13 @@ def search_for_tiles(starts: Sequence[Plan], more_starts: Callable[[], Sequence[
     least, written = _price(best)
     if least < written:
         return best
-    return min([best, *itertools.islice(_runs(more_starts(), 1.5 * _MOVES), _PRICED_RUNS)], key=_price)
+    return min([best, *itertools.islice(_runs(more_starts(), 1.5 * _MOVES, rates), _PRICED_RUNS)], key=_price)
 
 
-def _runs(starts: Sequence[Plan], moves: float) -> Iterator[Plan]:
+def _runs(starts: Sequence[Plan], moves: float, rates: annealing.Costs) -> Iterator[Plan]:
     sweeps = max(int(moves) // len(starts[0].leaves), _LEAST_SWEEPS)
     for seed, (start, heat) in enumerate(zip(itertools.cycle(starts), itertools.cycle(_HEATS))):
-        yield annealing.anneal(start, sweeps * (1 + seed // len(_HEATS)), heat, seed, annealing.TILED)
+        yield annealing.anneal(start, sweeps * (1 + seed // len(_HEATS)), heat, seed, rates)
 
 
 def _price(plan: Plan) -> tuple[float, float]:
