@@ -74,7 +74,7 @@ class Block(NamedTuple):
 
     @classmethod
     def read(cls, code: Builder, blocks: Buffer, number: Value) -> Block:
-        """Load a block."""
+        """Load the record of the block with this number from the table of blocks."""
         fields = code.record(blocks, number, BLOCK_FIELDS)
         batch, rows, columns, terms = (OffsetList(*fields[first : first + 2]) for first in range(3, 11, 2))
         return cls(fields[0], fields[1], fields[2], batch, rows, columns, terms, fields[11])
@@ -129,7 +129,7 @@ class TileCode:
         code.switch(kind, {int(key): write for key, write in cases.items()}, default)
 
     def block(self, number: Value) -> Block:
-        """Load a block."""
+        """Load the record that describes one of this program's blocks."""
         return Block.read(self._code, self.blocks, number)
 
     def first_tile(self, block: Value) -> Value:
@@ -137,7 +137,7 @@ class TileCode:
         return self._code.entry(self.blocks, (block + 1) * BLOCK_FIELDS - 1)
 
     def offset(self, row: Operand, column: int) -> Value:
-        """Load an offset."""
+        """Load one of the three entries in a row of the table of offsets."""
         return self._code.entry(self.offsets, row * 3 + column)
 
     def log_scale(self) -> Value:

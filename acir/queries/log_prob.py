@@ -13,7 +13,7 @@ from acir.queries.base import ProbabilityQuery, Targets
 
 
 class LogProb(ProbabilityQuery):
-    """log P(evidence)."""
+    """This query gives the natural logarithm of the probability of each row's evidence."""
 
     name = "log_prob"
     takes_targets = False
